@@ -11,6 +11,7 @@ import platformdirs
 
 from vstory.errors import VstoryError, first_line
 
+DRAFT_PREFIX = ".draft-"
 PACKAGE = Path(__file__).parent
 SAMPLE = PACKAGE / "sample"
 # A wheel holds the narrators inside the package; a checkout holds them beside it.
@@ -37,7 +38,7 @@ def require_writable(path: Path, *, force: bool) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden neighbour of `path` to write; it takes the place of `path` only once it is whole."""
     target = path.resolve()
-    draft = target.with_name(f".draft-{secrets.token_hex(4)}{target.suffix}")
+    draft = target.with_name(f"{DRAFT_PREFIX}{secrets.token_hex(4)}{target.suffix}")
     try:
         yield draft
         with draft.open("r+b") as file:

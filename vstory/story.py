@@ -19,6 +19,7 @@ FORMAT = 1
 MAX_FILE_BYTES = 64 * 2**20
 
 Box = tuple[int, int, int, int]
+_Filled = Annotated[str, msgspec.Meta(pattern=r"\S")]
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Story:
     model: str | None = None
     id: str | None = None
     title: str | None = None
+    names: dict[str, str] = field(default_factory=dict)  # what to call each character, by its noun
     extra: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -71,7 +73,7 @@ class Story:
 
     def to_dict(self, folder: Path | None = None) -> dict[str, Any]:
         """The story file's object. Paths are relative to `folder`, or without one as they were given."""
-        head = _present(format=FORMAT, model=self.model, id=self.id, title=self.title)
+        head = _present(format=FORMAT, model=self.model, id=self.id, title=self.title, names=self.names or None)
         return head | self.extra | {"panels": [_panel_to_dict(panel, folder) for panel in self.panels]}
 
     def to_json(self, folder: Path | None = None) -> str:
@@ -88,7 +90,7 @@ class Story:
             raise VstoryError(f"{where} is not a story: {error}.") from error
         panels = [panel.to_panel(folder, raw) for panel, raw in zip(record.panels, data["panels"], strict=True)]
         story_id = None if record.id is None else str(record.id)
-        return cls(panels, record.model, story_id, record.title, _unknown_keys(data, record))
+        return cls(panels, record.model, story_id, record.title, record.names, _unknown_keys(data, record))
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Story:
@@ -141,6 +143,7 @@ class _StoryRecord(_Versioned):
     model: str | None = None
     id: str | int | None = None
     title: str | None = None
+    names: dict[_Filled, _Filled] = {}
 
 
 def _unknown_keys(raw: dict[str, Any], record: msgspec.Struct) -> dict[str, Any]:

@@ -1,0 +1,3 @@
+from vstory.cli import main
+
+main()

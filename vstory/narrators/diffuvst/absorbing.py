@@ -1,0 +1,193 @@
+"""The default DiffuVST: each word is either known or masked, and the adapter's tags stand beside the picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vstory.decoding.text import lower_words
+from vstory.decoding.vocabulary import Vocabulary
+from vstory.errors import VstoryError
+from vstory.narrators.diffuvst.adapter import TAGS, Adapter
+from vstory.narrators.diffuvst.graphs import Replayed
+from vstory.narrators.diffuvst.masking import mask_for_training
+from vstory.narrators.diffuvst.network import Denoiser, KeysAndValues, Shape
+from vstory.narrators.diffuvst.sampler import DiffuVST, Draft
+from vstory.narrators.diffuvst.unmasking import Unmasking
+from vstory.narrators.lessons import Batch, Material, Noise, Stage
+from vstory.narrators.protocol import Window, roles_of
+from vstory.options import Options
+
+PICTURE_SLOTS = 1 + TAGS
+
+_SLOPES = (4, 4, 4, 2, 2, 2, 1, 1, 0.5, 0.25, 0, 0)  # how fast each head's attention fades between panels
+_CERTAIN = 5.0  # log-odds of a thing that the user says is there
+
+
+@dataclass(frozen=True)
+class Sight:
+    """All that the denoiser needs of the pictures; it is the same at every step."""
+
+    evidence: Tensor  # [windows, panels, words]
+    roles: Tensor  # [windows, panels, 1, width]
+    bias: Tensor  # [1, heads, word tokens, picture and word tokens]
+    memory: Sequence[KeysAndValues]
+
+
+class AbsorbingDiffuVST(DiffuVST):
+    Settings = Shape
+    defaults: ClassVar = {"steps": 10, "temperature": 0.6, "diversity": 0.5}
+
+    def __init__(self, settings: Shape, vocabulary: Vocabulary, feature_width: int) -> None:
+        super().__init__(settings, vocabulary, feature_width)
+        slots = PICTURE_SLOTS + settings.sentence_tokens
+        self.adapter = Adapter(feature_width, len(vocabulary), settings.width)
+        self.denoiser = Denoiser(settings, len(vocabulary), slots, self.window_panels)
+        self.slots = nn.Parameter(0.02 * torch.randn(slots, settings.width))
+        self.roles = nn.Parameter(torch.zeros(4, settings.width))
+        self.confidence = nn.Parameter(0.02 * torch.randn(settings.width))
+        self.word_bias = nn.Parameter(torch.zeros(len(vocabulary)))
+        self.gate = nn.Linear(settings.width, 1)
+        self.head: nn.Module | None = None
+        self._replayed = Replayed(self._hidden)
+
+    def look(self, features: Tensor, evidence: Tensor, roles: Tensor) -> Sight:
+        odds, tags = self.adapter.tags(evidence)
+        dtype = self.slots.dtype
+        named = self.denoiser.words(tags) + ((odds + 2) / 2).to(dtype)[..., None] * self.confidence
+        tokens = torch.cat([self.adapter.project(features.to(dtype))[:, :, None], named], dim=2)
+        role_vectors = functional.embedding(roles, self.roles)[:, :, None]
+        panels = torch.arange(roles.shape[1], device=roles.device)
+        of_pictures = panels.repeat_interleave(tokens.shape[2])
+        of_words = panels.repeat_interleave(self.settings.sentence_tokens)
+        x = self.denoiser.place(tokens + self.slots[: tokens.shape[2]] + role_vectors)
+        memory = self.denoiser.remember(x, self._fade(of_pictures, of_pictures))
+        return Sight(evidence, role_vectors, self._fade(of_words, torch.cat([of_pictures, of_words])), memory)
+
+    def predict(self, tokens: Tensor, sight: Sight, wanted: Tensor | None) -> Tensor:
+        """Logits, [slots, words], for the `wanted` places in the flattened tokens, or for them all."""
+        memory = [part for pair in sight.memory for part in pair]
+        if wanted is None:
+            hidden = self._replayed(tokens, sight.roles, sight.bias, *memory)
+            evidence = sight.evidence.flatten(0, 1).repeat_interleave(tokens.shape[2], dim=0)
+        else:
+            hidden = self._hidden(tokens, sight.roles, sight.bias, *memory, wanted=wanted)
+            evidence = sight.evidence.flatten(0, 1)[wanted // tokens.shape[2]]
+        logits = self.head(hidden) if self.head else functional.linear(hidden, self.denoiser.words.weight, self.word_bias)
+        return torch.addcmul(logits, self.gate(hidden), evidence).float()
+
+    def _hidden(self, tokens: Tensor, roles: Tensor, bias: Tensor, *memory: Tensor, wanted: Tensor | None = None) -> Tensor:
+        x = self.denoiser.place(self.denoiser.words(tokens) + self.slots[PICTURE_SLOTS:] + roles, PICTURE_SLOTS)
+        return self.denoiser(x, bias, list(zip(memory[::2], memory[1::2], strict=True)), wanted)
+
+    def _fade(self, query_panels: Tensor, key_panels: Tensor) -> Tensor:
+        spread = torch.linspace(0, len(_SLOPES) - 1, self.settings.heads).round().long()
+        slopes = torch.tensor(_SLOPES)[spread].to(query_panels.device)
+        distance = (query_panels[:, None] - key_panels).abs().sqrt()
+        return (-slopes[None, :, None, None] * distance).to(self.slots.dtype)
+
+    def prepare_to_write(self) -> None:
+        # As a layer of its own, the tied output head takes the precision of the others.
+        self.head = nn.Linear(self.settings.width, len(self.vocabulary))
+        self.head.weight, self.head.bias = self.denoiser.words.weight, self.word_bias
+
+    def settle(self, device: torch.device, dtype: torch.dtype) -> None:
+        evidence, prior = self.adapter.evidence.data, self.adapter.prior.data
+        super().settle(device, dtype)
+        self.adapter.evidence.data, self.adapter.prior.data = evidence.to(device), prior.to(device)
+
+    def draft(self, windows: Sequence[Window], given: Tensor, options: Options) -> Draft:
+        roles = roles_of(windows)
+        sight = self.look(self.centred(windows), self._corrected_evidence(windows, options), roles.to(given.device))
+        return Unmasking(lambda tokens, wanted: self.predict(tokens, sight, wanted), given, windows, self.vocabulary, options)
+
+    def sees(self, window: Window, options: Options) -> list[dict[str, float]]:
+        odds, tags = self.adapter.tags(self._corrected_evidence([window], options)[0])
+        return [
+            {self.vocabulary.words[tag]: round(chance, 3) for tag, chance in zip(row, chances, strict=True)}
+            for row, chances in zip(tags.tolist(), odds.sigmoid().tolist(), strict=True)
+        ]
+
+    def _corrected_evidence(self, windows: Sequence[Window], options: Options) -> Tensor:
+        # A window at a time, since rounding in a matrix product depends on its size.
+        evidence = torch.stack([self.adapter(features) for features in self.centred(windows)])
+        if options.avoid:
+            evidence[..., self.vocabulary.forms(options.avoid)] = -20.0
+        for row, window in enumerate(windows):
+            for panel, cue in enumerate(window.cues):
+                if things := self._concepts(cue.see):
+                    odds = evidence[row, panel] + self.adapter.prior
+                    # What the user names outranks, and so displaces, what the adapter was surest of.
+                    odds = odds.clamp(max=1.0)
+                    odds[things] = _CERTAIN
+                    evidence[row, panel] = odds - self.adapter.prior
+        return evidence
+
+    def _concepts(self, things: Sequence[str]) -> list[int]:
+        for thing in things:
+            if not lower_words(thing) or any(word not in self.vocabulary.index for word in lower_words(thing)):
+                raise VstoryError(f"The narrator does not know {thing!r}: try a plainer word, or fix the sentence with --keep.")
+        return [number for number in self.vocabulary.ids(lower_words(" ".join(things))) if self.vocabulary.penalised[number]]
+
+    def loss(self, batch: Batch) -> Tensor:
+        tokens = batch.tokens(self.vocabulary, self.settings.sentence_tokens)
+        noisy, weights = mask_for_training(tokens)
+        shown = batch.features
+        if self.training:  # so that the tags alone are enough
+            shown = shown * (torch.rand(len(shown), 1, 1, device=shown.device) > 0.08)
+        sight = self.look(shown, self.adapter(batch.features), batch.roles)
+        wanted = weights.flatten().nonzero()[:, 0]
+        errors = functional.cross_entropy(self.predict(noisy, sight, wanted), tokens.flatten()[wanted], reduction="none")
+        return (errors * weights.flatten()[wanted]).sum() / weights.sum().clamp(min=1e-6)
+
+    @classmethod
+    def create(cls, settings: Any, material: Material) -> Self:
+        from vstory.narrators.diffuvst import distilbert
+
+        vocabulary = Vocabulary.learn([*material.texts, *material.scenes], material.least_uses(settings.least_uses))
+        narrator = cls(settings, vocabulary, material.feature_width)
+        distilbert.initialise(narrator.denoiser, settings, vocabulary)
+        narrator.adapter.initialise(vocabulary, material)
+        nn.init.zeros_(narrator.gate.weight)
+        nn.init.constant_(narrator.gate.bias, 0.5)
+        return narrator
+
+    def stages(self, material: Material) -> list[Stage]:
+        tagging = Stage(
+            "adapter",
+            lambda batch: self.adapter.loss(batch, self.vocabulary),
+            [([self.adapter.evidence, self.adapter.prior], 1.0)],
+            learning_rate=3e-3,
+            epochs=42,
+            batch_panels=2048,
+            time_share=0.15,
+            keeps_best=False,
+            picture_share=0.15,
+            noise=Noise(2.0, 0.0, 1.0),
+        )
+        pretrained = self.settings.width == Shape().width
+        denoising = Stage(
+            "denoiser",
+            self.loss,
+            self._denoiser_parameters(embeddings=0.3),
+            learning_rate=3e-4 if pretrained else 1.5e-3,
+            epochs=36,
+            batch_panels=384 if pretrained else 128,
+            weight_decay=0.05,
+        )
+        return [tagging, denoising]
+
+    def adapt(self, material: Material) -> list[Stage]:
+        from vstory.narrators.diffuvst.new_words import learn_words
+
+        learn_words(self, material.texts)
+        groups = self._denoiser_parameters(embeddings=2.0)
+        return [Stage("fine-tune", self.loss, groups, 1e-4, epochs=8, batch_panels=32, least_steps=120, keeps_best=False)]
+
+    def _denoiser_parameters(self, embeddings: float) -> list[tuple[list[nn.Parameter], float]]:
+        words = self.denoiser.words.weight
+        apart = {words, self.adapter.evidence, self.adapter.prior}
+        return [([weight for weight in self.parameters() if weight not in apart], 1.0), ([words], embeddings)]

@@ -1,0 +1,93 @@
+"""Absorbing noise, as sampling takes it away: each step commits the surest few words of every sentence."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from vstory.decoding.text import STOPS
+from vstory.decoding.vocabulary import MASK, PAD, UNKNOWN, Vocabulary
+from vstory.narrators.protocol import Window, gumbel, marked
+from vstory.options import Options
+
+_REPEAT_COST = 3.0  # for each use of a word in its own sentence
+_MOST_USES = 2  # in other sentences that count towards the hamming penalty
+_CHOICES = 5  # likeliest words that a seeded story draws from
+
+
+class Unmasking:
+    def __init__(
+        self,
+        predict: Callable[[Tensor, Tensor | None], Tensor],
+        given: Tensor,
+        windows: Sequence[Window],
+        vocabulary: Vocabulary,
+        options: Options,
+    ) -> None:
+        self.predict = predict
+        self.tokens = given
+        self.diversity = options.diversity or 0.0
+        device = given.device
+        # Picking out the masked slots saves a CPU most of the head's work, but would make a GPU wait for the host.
+        self.masked_only = device.type == "cpu"
+        self.stops = torch.tensor(vocabulary.ids(STOPS), device=device)
+        self.penalised = torch.tensor(vocabulary.penalised, device=device)
+        self.ends = marked([PAD, *vocabulary.ids(STOPS)], vocabulary).to(device)
+        self.forbidden = marked([MASK, UNKNOWN, *vocabulary.forms(options.avoid)], vocabulary).to(device)
+        self.luck = _draw_luck(windows, (options.steps or 1, *given.shape[1:], _CHOICES), options).to(device)
+
+    def step(self, left: int) -> bool:
+        masked = self.tokens == MASK
+        wanted = masked.flatten().nonzero()[:, 0] if self.masked_only else None
+        if wanted is not None and not len(wanted):
+            return True
+        places = torch.arange(masked.numel(), device=masked.device) if wanted is None else wanted
+        log_odds = self._log_probabilities(self.predict(self.tokens, wanted), places)
+
+        def spread(values: Tensor) -> Tensor:
+            return values.new_zeros(masked.numel()).index_copy_(0, places, values).view_as(masked)
+
+        words_to_come = (spread(1 - log_odds[:, PAD].exp()) * masked).sum(dim=-1, keepdim=True)
+        if left > 1:
+            log_odds[:, PAD] = -torch.inf
+        sureness, proposals = map(spread, self._propose(log_odds, self.luck[left - 1].flatten(0, 2)[places]))
+        commit = masked
+        if left > 1:
+            masked_before = masked.cumsum(dim=-1) - masked.long()
+            # A stop goes last, because it ends the sentence for good.
+            scores = sureness - masked_before * (1 + 100 * self._is_stop(proposals))
+            ranks = scores.masked_fill(~masked, -torch.inf).argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
+            commit = masked & (ranks < (words_to_come / left - 0.25).ceil().clamp(min=1))
+        tokens = torch.where(commit, proposals, self.tokens)
+        stopped = self._is_stop(tokens).long()
+        self.tokens = tokens.masked_fill(stopped.cumsum(dim=-1) > stopped, PAD)
+        return False
+
+    def _log_probabilities(self, logits: Tensor, places: Tensor) -> Tensor:
+        """Those of the words that each place may take, less the penalties for repeating one."""
+        tokens = self.tokens
+        slots = tokens.shape[-1]
+        uses = logits.new_zeros(*tokens.shape[:2], logits.shape[-1])
+        uses.scatter_add_(-1, tokens, self.penalised[tokens].float())
+        elsewhere = (uses.sum(dim=1, keepdim=True) - uses).clamp_(max=_MOST_USES)
+        cost = (_REPEAT_COST * uses + self.diversity * elsewhere).masked_fill_(self.forbidden, torch.inf)
+        known = (tokens != MASK) & (tokens != PAD)
+        cannot_end = known.flip(-1).cumsum(dim=-1).flip(-1) > 0
+        cannot_end[..., 0] = True  # no sentence is empty
+        logits = logits - cost.flatten(0, 1)[places // slots]
+        return logits.masked_fill_(cannot_end.flatten()[places, None] & self.ends, -torch.inf).log_softmax(dim=-1)
+
+    def _propose(self, log_odds: Tensor, luck: Tensor) -> tuple[Tensor, Tensor]:
+        """A word for each place, and its log-probability."""
+        best, words = log_odds.topk(_CHOICES)
+        choice = (best + luck).argmax(dim=-1, keepdim=True)
+        return best.gather(-1, choice)[:, 0], words.gather(-1, choice)[:, 0]
+
+    def _is_stop(self, tokens: Tensor) -> Tensor:
+        return (tokens[..., None] == self.stops).any(dim=-1)
+
+
+def _draw_luck(windows: Sequence[Window], shape: tuple[int, ...], options: Options) -> Tensor:
+    """Gumbel noise for every step at once, [steps, windows, ...]: adding it and taking the best is sampling."""
+    draws = [torch.zeros(shape) if window.seed is None else gumbel(shape, window.generator()) for window in windows]
+    return (options.temperature or 0.0) * torch.stack(draws, dim=1)

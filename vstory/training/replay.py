@@ -1,0 +1,39 @@
+"""A small sample of a narrator's training data, which fine-tuning mixes in so that the rest is not forgotten."""
+
+import json
+import random
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import torch
+
+from vstory.checkpoint import damaged
+from vstory.training.corpus import Corpus
+from vstory.weights import packed, read_tensors, save_tensors, unpacked
+
+
+def save_replay(corpus: Corpus, panels: int, path: Path) -> None:
+    """Half from stories with pictures and half from scripts, as far as there are both."""
+    stories = random.Random(0).sample(corpus.stories, len(corpus.stories))
+    has_picture = corpus.picture_features.any(dim=1)
+    chosen: list[range] = []
+    for pictured, quota in ((True, panels // 2), (False, panels)):
+        for story in stories:
+            if has_picture[story.start] == pictured and sum(map(len, chosen)) < quota:
+                chosen.append(story)
+    rows = [row for story in chosen for row in story]
+    features = torch.where(has_picture[rows, None], corpus.picture_features[rows], corpus.scene_features[rows])
+    texts = json.dumps([[corpus.texts[row] for row in story] for story in chosen])
+    save_tensors(packed({"features": features, "is_picture": has_picture[rows]}), path, {"stories": texts})
+
+
+def read_replay(path: Path) -> Corpus:
+    tensors, metadata = read_tensors(path)
+    try:
+        stories = json.loads(metadata["stories"])
+        features, is_picture = unpacked(tensors, "features"), tensors["is_picture"][:, None]
+    except (KeyError, ValueError) as error:
+        raise damaged(path, "it is not a replay set") from error
+    texts = [text for story in stories for text in story]
+    ranges = [range(*ends) for ends in pairwise(accumulate(map(len, stories), initial=0))]
+    return Corpus(ranges, texts, [""] * len(texts), features * is_picture, features * ~is_picture)
