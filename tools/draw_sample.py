@@ -121,7 +121,12 @@ def panels() -> list[str]:
     day = land("#cdeaf5", "#aed68e", "#84c06c")
     chance = random.Random(2)
     stars = "".join(dot(chance.uniform(0, 640), chance.uniform(0, 230), 2.2, "#fff6c9") for _ in range(46))
-    forest = [(40, 360, 1.1, "#2f7a55"), (150, 330, 0.8, "#4a9668"), (480, 325, 0.85, "#4a9668"), (590, 370, 1.2, "#2f7a55")]
+    forest = [
+        (40, 360, 1.1, "#2f7a55"),
+        (150, 330, 0.8, "#4a9668"),
+        (480, 325, 0.85, "#4a9668"),
+        (590, 370, 1.2, "#2f7a55"),
+    ]
     ripples = "".join(line(f"M{x} {y}q12 8 24 0t24 0", "#d8f1fb", 3) for x, y in [(300, 400), (230, 450), (370, 455)])
     return [
         land("#fdeec8", "#b9d98f", "#8cc16d")

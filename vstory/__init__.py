@@ -37,4 +37,4 @@ def save(story: Story, path: str | os.PathLike[str], *, force: bool = False) -> 
 
     from vstory.writers import write
 
-    write([story], Path(path), force=force)
+    write(story, Path(path), force=force)

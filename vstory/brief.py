@@ -37,7 +37,9 @@ class Brief:
         elif isinstance(source, Story):
             story = _retellable(source, "The story", layout)
         else:
-            story = Story([Panel("", picture) for picture in find_pictures(SAMPLE if source is None else source, layout)])
+            story = Story(
+                [Panel("", picture) for picture in find_pictures(SAMPLE if source is None else source, layout)]
+            )
         cues = direct([Cue.saved(panel.text) for panel in story.panels], keep or {}, see or {})
         return cls(replace(story, title=title or story.title, names=story.names | dict(names or {})), cues)
 

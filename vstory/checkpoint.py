@@ -46,7 +46,9 @@ class Config(msgspec.Struct, kw_only=True):
 
     def to_json(self) -> str:
         """A key a line, so that the vocabulary does not bury the rest."""
-        lines = (f'  "{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in msgspec.to_builtins(self).items())
+        lines = (
+            f'  "{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in msgspec.to_builtins(self).items()
+        )
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
@@ -68,6 +70,11 @@ class Checkpoint:
         folder = MODELS / name if name in bundled() and not is_path else _folder_of(name)
         return cls(name, folder, read_config(folder))
 
+    def is_downloaded(self) -> bool:
+        """Whether the pretrained model that it builds on, if any, is on this machine."""
+        source = self.config.settings.get("language_model") or self.config.settings.get("source")
+        return not source or Repository.parse(source).on_disk() is not None
+
 
 def bundled() -> list[str]:
     return sorted(config.parent.name for config in MODELS.glob(f"*/{CONFIG}"))
@@ -76,7 +83,9 @@ def bundled() -> list[str]:
 def read_config(folder: Path) -> Config:
     path = folder / CONFIG
     if not path.is_file():
-        raise VstoryError(f"{folder} is not a checkpoint, as it has no {CONFIG}: name a folder that `vstory train` wrote.")
+        raise VstoryError(
+            f"{folder} is not a checkpoint, as it has no {CONFIG}: name a folder that `vstory train` wrote."
+        )
     data = read_json(path, max_bytes=64 * 2**20)
     if not isinstance(data, dict) or not isinstance(data.get("format"), int):
         raise VstoryError(f"{path} is not a vstory checkpoint: name a folder that `vstory train` wrote.")
@@ -96,6 +105,13 @@ def _folder_of(name: str) -> Path:
     path = Path(name).expanduser()
     if path.is_dir():
         return path
-    if path.exists() or name.partition("@")[0].count("/") != 1 or name.startswith((".", "/", "~")) or name.endswith("/"):
-        raise VstoryError(f"There is no model {name}: give {', '.join(bundled())}, a folder, or a Hub id such as user/repo.")
+    if (
+        path.exists()
+        or name.partition("@")[0].count("/") != 1
+        or name.startswith((".", "/", "~"))
+        or name.endswith("/")
+    ):
+        raise VstoryError(
+            f"There is no model {name}: give {', '.join(bundled())}, a folder, or a Hub id such as user/repo."
+        )
     return Repository.parse(name).fetch([CONFIG, WEIGHTS, REPLAY])

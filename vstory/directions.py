@@ -39,5 +39,7 @@ def direct(cues: Sequence[Cue], keep: Mapping[int, str], see: Mapping[int, str |
     for number, text in keep.items():
         directed[number - 1] = Cue.kept(text)
     for number, things in see.items():
-        directed[number - 1] = replace(directed[number - 1], see=(things,) if isinstance(things, str) else tuple(things))
+        directed[number - 1] = replace(
+            directed[number - 1], see=(things,) if isinstance(things, str) else tuple(things)
+        )
     return directed

@@ -9,8 +9,11 @@ class ManyErrors(VstoryError):
     """Every fault found in one pass, so that the user can mend them all at once."""
 
     def __init__(self, lines: list[str]) -> None:
-        super().__init__("\n".join(lines))
+        super().__init__(lines)
         self.lines = lines
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
 
 
 def first_line(error: BaseException) -> str:

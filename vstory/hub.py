@@ -74,7 +74,7 @@ def hub_errors(name: str) -> Iterator[None]:
         raise VstoryError(f"{name} has no such revision on the Hub: check what follows the @.") from error
     except errors.RepositoryNotFoundError as error:
         raise VstoryError(
-            f"{name} is neither a folder nor a model on the Hub: check the name, or run `hf auth login` if it is private."
+            f"{name} is neither a folder nor a model on the Hub: check the name, or first run `hf auth login`."
         ) from error
     except errors.HfHubHTTPError as error:
         status = error.response.status_code

@@ -98,6 +98,12 @@ class Story:
         return cls.from_dict(read_json(path, MAX_FILE_BYTES), path.parent, str(path))
 
 
+def relative_path(path: Path, folder: Path) -> Path:
+    # Resolved first, because ".." out of a linked folder leads somewhere else.
+    path, folder = path.parent.resolve() / path.name, folder.resolve()
+    return Path(os.path.relpath(path, folder)) if path.drive == folder.drive else path
+
+
 def read_json(path: Path, max_bytes: int) -> Any:
     try:
         if path.stat().st_size > max_bytes:
@@ -156,11 +162,6 @@ def _present(**values: Any) -> dict[str, Any]:
 
 def _panel_to_dict(panel: Panel, folder: Path | None) -> dict[str, Any]:
     picture = panel.picture or Picture()
-    path = picture.path
-    if path and folder:
-        # Resolved first, because ".." out of a linked folder leads somewhere else.
-        path = path.parent.resolve() / path.name
-        if path.drive == folder.resolve().drive:
-            path = Path(os.path.relpath(path, folder.resolve()))
+    path = relative_path(picture.path, folder) if picture.path and folder else picture.path
     place = _present(image=path and path.as_posix(), member=picture.member, page=picture.page, box=picture.box)
     return place | _present(scene=panel.scene, text=panel.text, seen=panel.seen or None) | panel.extra

@@ -25,6 +25,7 @@ from vstory.weights import load_to_write
 
 _BATCH_PANELS = {"cpu": 48, "mps": 128, "cuda": 512}
 _ROUNDS_OF_TAKES = 3
+_EVERY_PANEL = slice(None)
 
 
 class Storyteller:
@@ -53,7 +54,9 @@ class Storyteller:
     def tell(self, jobs: Sequence[Job], options: Options) -> list[Story]:
         return self._stories(self._tellings(jobs, options), options)
 
-    def panels(self, jobs: Sequence[Job], options: Options, watch: Watcher | None = None) -> Iterator[tuple[int, Panel]]:
+    def panels(
+        self, jobs: Sequence[Job], options: Options, watch: Watcher | None = None
+    ) -> Iterator[tuple[int, Panel]]:
         """Each new panel, with its job's place among `jobs`."""
         return self._run(self._tellings(jobs, options), options, watch)
 
@@ -61,20 +64,30 @@ class Storyteller:
         """Made in one batch. Seeds that repeat an earlier story are replaced, as long as that helps."""
         if not 1 <= takes <= MAX_TAKES:
             raise VstoryError(f"takes must be from 1 to {MAX_TAKES}, not {takes}.")
-        first = self._completed(options).seed
-        seeds = count((first or 0) + 1)
-        features = self._encode(job, job.places)
-        row_of = {place: row for row, place in enumerate(job.places)}
+        first = self.completed(options).seed
+        later = count((first or 0) + 1)
+        features = self.encode(job)
         stories: dict[str, Story] = {}
         for _ in range(_ROUNDS_OF_TAKES):
-            batch = [next(seeds) if stories or take else first for take in range(takes - len(stories))]
-            tellings = [
-                Telling(job, seed, lambda places: features[[row_of[p] for p in places]], self.narrator.window_panels)
-                for seed in batch
-            ]
-            for story in self._stories(tellings, options):
+            seeds = [next(later) if stories or take else first for take in range(takes - len(stories))]
+            for story in self.tell_encoded(job, features, options, seeds):
                 stories.setdefault(str(story), story)
         return list(stories.values())
+
+    def encode(self, job: Job, panels: slice = _EVERY_PANEL) -> Tensor:
+        places = job.places[panels]
+        return (
+            self.encoder.pictures(job.pictures, places) if self.narrator.reads_features else torch.empty(len(places), 0)
+        )
+
+    def tell_encoded(
+        self, job: Job, features: Tensor, options: Options, seeds: Sequence[int | None] | None = None
+    ) -> list[Story]:
+        """A story for each seed, or for the options' own, from features that `encode` gave."""
+        seeds = [self.completed(options).seed] if seeds is None else seeds
+        return self._stories(
+            [Telling(job, seed, features.__getitem__, self.narrator.window_panels) for seed in seeds], options
+        )
 
     def story(self, job: Job, panels: list[Panel]) -> Story:
         return replace(job.story, panels=panels, model=self.checkpoint.name)
@@ -98,15 +111,12 @@ class Storyteller:
         brief = Brief.of(source, Layout(sort, split, right_to_left), keep=keep, see=see, names=names, title=title)
         return brief.checked(self.encoder.backbone.side, self.encoder.cache, skip_broken=skip_broken), telling
 
-    def _completed(self, options: Options) -> Options:
+    def completed(self, options: Options) -> Options:
         return options.completed(self.checkpoint.config.options, self.checkpoint.name)
 
     def _tellings(self, jobs: Sequence[Job], options: Options) -> list[Telling]:
-        seed = self._completed(options).seed
-        return [Telling(job, seed, partial(self._encode, job), self.narrator.window_panels) for job in jobs]
-
-    def _encode(self, job: Job, places: Sequence[int]) -> Tensor:
-        return self.encoder.pictures(job.pictures, places) if self.narrator.reads_features else torch.empty(len(places), 0)
+        seed = self.completed(options).seed
+        return [Telling(job, seed, partial(self.encode, job), self.narrator.window_panels) for job in jobs]
 
     def _stories(self, tellings: Sequence[Telling], options: Options) -> list[Story]:
         for _ in self._run(tellings, options, None):
@@ -115,7 +125,7 @@ class Storyteller:
 
     def _run(self, tellings: Sequence[Telling], options: Options, watch: Watcher | None) -> Iterator[tuple[int, Panel]]:
         """Every unfinished story's next window, batched with others of its length, until none is left."""
-        options = self._completed(options)
+        options = self.completed(options)
         while unfinished := [place for place, telling in enumerate(tellings) if not telling.is_finished]:
             by_length = defaultdict(list)
             for place in unfinished:

@@ -16,7 +16,7 @@ CONTEXT = 2  # finished sentences that each later window starts from
 
 
 class Telling:
-    def __init__(self, job: Job, seed: int | None, encode: Callable[[Sequence[int]], Tensor], window_panels: int) -> None:
+    def __init__(self, job: Job, seed: int | None, encode: Callable[[slice], Tensor], window_panels: int) -> None:
         self.job, self.seed, self.encode, self.window_panels = job, seed, encode, window_panels
         self.cues = [replace(cue, text=unnamed(cue.text, job.story.names)) for cue in job.cues]  # the narrator's view
         self.panels: list[Panel] = []
@@ -33,7 +33,7 @@ class Telling:
         # A sentence is written in sight of a fixed one that follows it.
         if end < total and self.cues[end].whole and not self.cues[end - 1].whole:
             end -= 1
-        features = torch.cat([self._context, self.encode(self.job.places[done:end])])
+        features = torch.cat([self._context, self.encode(slice(done, end))])
         self._context = features[-CONTEXT:]
         pictures = [self.job.pictures.pictures[place] for place in self.job.places[start:end]]
         return Window(features, pictures, self.cues[start:end], start, end == total, self.seed)

@@ -91,7 +91,7 @@ def _open(checkpoint: Checkpoint) -> tuple[Narrator, dict[str, Tensor]]:
     config = checkpoint.config
     kind = narrator_class(config.narrator)
     try:
-        settings = msgspec.convert(config.settings, kind.Settings)
+        settings = msgspec.convert(config.settings, kind.settings_type)
     except msgspec.ValidationError as error:
         raise damaged(checkpoint.folder / CONFIG, str(error)) from error
     if missing := kind.defaults.keys() - config.options.keys():

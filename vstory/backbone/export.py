@@ -56,7 +56,9 @@ def export(folder: Path, side: int, target: Path) -> None:
         smoothed[linear] = SmoothedLinear(linear, arguments[0].flatten(0, -2))
 
     # The pooling head sees one token, so it costs little, and is left exact.
-    layers = {name: layer for name, layer in tower.named_modules() if isinstance(layer, nn.Linear) and ".layers." in name}
+    layers = {
+        name: layer for name, layer in tower.named_modules() if isinstance(layer, nn.Linear) and ".layers." in name
+    }
     for layer in layers.values():
         layer.register_forward_pre_hook(calibrate)
     tower(pixels)

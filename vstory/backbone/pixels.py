@@ -1,7 +1,6 @@
 """Pictures checked and sized for an encoder, before any model loads."""
 
 import logging
-import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -13,12 +12,10 @@ from PIL import Image
 
 from vstory.backbone.cache import FeatureCache
 from vstory.errors import ManyErrors, VstoryError
-from vstory.pictures import decode, fingerprint
+from vstory.pictures import WORKERS, decode, fingerprint
 from vstory.story import Picture
 
 log = logging.getLogger(__name__)
-
-_WORKERS = min(4, os.cpu_count() or 1)  # each may hold a full-size picture
 
 Result = TypeVar("Result")
 
@@ -74,7 +71,7 @@ class CheckedPictures:
                 self.faults[index] = str(error)
                 return None
 
-        pool = ThreadPoolExecutor(_WORKERS)
+        pool = ThreadPoolExecutor(WORKERS)
         try:
             for index, result in zip(pictures, pool.map(attempt, pictures), strict=True):
                 if result is not None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from vstory import __version__
-from vstory.cli import train
+from vstory.cli import benchmark, compare, evaluate, narrate, push, train
 from vstory.cli.console import complain, set_up
 from vstory.errors import ManyErrors, VstoryError, first_line
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Try [bold]vstory narrate[/] for the bundled sample, then [bold]vstory narrate ./panels/[/] for your own.",
 )
-for command in (train.train,):
+for command in (narrate.narrate, compare.compare, benchmark.benchmark, train.train, evaluate.evaluate, push.push):
     app.command()(command)
 
 
@@ -31,7 +31,9 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _vstory(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
 ) -> None:
     """Tell the story of a folder of pictures, a sentence a picture, on your own machine."""
 

@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -9,6 +10,8 @@ from vstory.options import LIMITS
 
 
 def option(group: str, help: str, *names: str, **settings: Any) -> Any:
+    if "metavar" not in settings:
+        settings["metavar"] = " "  # a switch takes no value
     return typer.Option(*names, help=help, rich_help_panel=group, show_default=False, **settings)
 
 
@@ -23,6 +26,12 @@ def _limited(name: str, help: str, metavar: str) -> Any:
     return option("Telling", help, metavar=metavar, callback=check)
 
 
+Paths = Annotated[list[Path] | None, typer.Argument(metavar="PATH", hidden=True)]
+Baselines = Annotated[
+    list[str] | None, option("Telling", "glacnet, gru, tapm, vlm, all, or any model; repeatable.", metavar="NAME")
+]
+StepCounts = Annotated[str | None, option("Telling", "Denoising steps, or a list: 1,2,4,10.", metavar="N,...")]
+Plot = Annotated[Path | None, option("Output", "Draw a chart, as .png, .svg or .pdf.", metavar="FILE")]
 Model = Annotated[str | None, option("Telling", "A bundled name, a folder or a Hub id.", metavar="NAME")]
 Steps = Annotated[int | None, _limited("steps", "Denoising steps; fewer are faster.", "N")]
 Seed = Annotated[int | None, option("Telling", "Another story, the same every time.", metavar="N")]

@@ -10,28 +10,53 @@ from vstory.training.request import Request
 
 
 def train(
-    data: Annotated[list[Path], typer.Argument(help="Story files, scripts, folders of pictures with a .txt beside each, or a dataset's folder.")],
+    data: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Story files, scripts, folders of pictures with a .txt beside each, or a dataset's folder."
+        ),
+    ],
     out: Annotated[Path, option("Output", "The checkpoint folder to write.", metavar="DIR")],
     resume: Annotated[bool, option("Output", "Go on from where the same command stopped.", "--resume")] = False,
     force: Annotated[bool, option("Output", "Replace the narrator in that folder.", "--force")] = False,
-    start: Annotated[str | None, option("Narrator", "Fine-tune this checkpoint, such as diffuvst.", "--from", metavar="NAME")] = None,
-    model: Annotated[str | None, option("Narrator", "diffuvst (the default), glacnet, gru or tapm.", metavar="NAME")] = None,
-    recipe: Annotated[Literal["default", "paper"] | None, option("Narrator", "DiffuVST's: default or paper.", metavar="NAME")] = None,
-    size: Annotated[str | None, option("Narrator", "small, base (DiffuVST) or paper (baselines).", metavar="NAME")] = None,
-    backbone: Annotated[str | None, option("Narrator", "siglip, blip, resnet-152, a Hub id or a folder.", metavar="NAME")] = None,
-    guidance: Annotated[float | None, option("Narrator", "The paper recipe's guidance weight (0.3).", metavar="W")] = None,
+    start: Annotated[
+        str | None, option("Narrator", "Fine-tune this checkpoint, such as diffuvst.", "--from", metavar="NAME")
+    ] = None,
+    model: Annotated[
+        str | None, option("Narrator", "diffuvst (the default), glacnet, gru or tapm.", metavar="NAME")
+    ] = None,
+    recipe: Annotated[
+        Literal["default", "paper"] | None, option("Narrator", "DiffuVST's: default or paper.", metavar="NAME")
+    ] = None,
+    size: Annotated[
+        str | None, option("Narrator", "small, base (DiffuVST) or paper (baselines).", metavar="NAME")
+    ] = None,
+    backbone: Annotated[
+        str | None, option("Narrator", "siglip, blip, resnet-152, a Hub id or a folder.", metavar="NAME")
+    ] = None,
+    guidance: Annotated[
+        float | None, option("Narrator", "The paper recipe's guidance weight (0.3).", metavar="W")
+    ] = None,
     p_unguide: Annotated[float | None, option("Narrator", "Its share of unguided stories (0.5).", metavar="P")] = None,
     no_adapters: Annotated[bool, option("Narrator", "Leave its adapters untrained.", "--no-adapters")] = False,
-    setting: Annotated[list[str] | None, option("Narrator", "Any other setting, such as layers=4.", "--set", metavar="KEY=VALUE")] = None,
+    setting: Annotated[
+        list[str] | None, option("Narrator", "Any other setting, such as layers=4.", "--set", metavar="KEY=VALUE")
+    ] = None,
     val: Annotated[list[Path] | None, option("Data", "Validation stories; repeatable.", metavar="DATA")] = None,
     centre_on: Annotated[Path | None, option("Data", "More pictures to centre features on.", metavar="DIR")] = None,
     replay: Annotated[int, option("Data", "Ship this many training panels, for fine-tuning.", min=0, metavar="N")] = 0,
     skip_broken: Annotated[bool, option("Data", "Go on without the broken stories.", "--skip-broken")] = False,
-    minutes: Annotated[float | None, option("Schedule", "Fit the schedule into this much time.", min=0.001, metavar="X")] = None,
+    minutes: Annotated[
+        float | None, option("Schedule", "Fit the schedule into this much time.", min=0.001, metavar="X")
+    ] = None,
     epochs: Annotated[int | None, option("Schedule", "At most this many.", min=1, metavar="N")] = None,
     learning_rate: Annotated[float | None, option("Schedule", "At its peak.", min=1e-9, metavar="X")] = None,
-    batch_panels: Annotated[int | None, option("Schedule", "Panels a batch, in each process.", min=1, metavar="N")] = None,
-    seed: Annotated[int, option("Schedule", "For the first weights, the order and the noise.", min=0, max=2**32, metavar="N")] = 0,
+    batch_panels: Annotated[
+        int | None, option("Schedule", "Panels a batch, in each process.", min=1, metavar="N")
+    ] = None,
+    seed: Annotated[
+        int, option("Schedule", "For the first weights, the order and the noise.", min=0, max=2**32, metavar="N")
+    ] = 0,
     device: Device = None,
     no_cache: NoCache = False,
 ) -> None:

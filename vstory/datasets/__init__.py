@@ -42,7 +42,9 @@ def check_pictures(records: Sequence[Record], side: int, cache: FeatureCache, *,
     checked = CheckedPictures(pictures, side, cache)
     broken = {pictures[index]: fault for index, fault in checked.faults.items()}
     stories = [record.story for record in records if broken.keys().isdisjoint(record.pictures)]
-    faults = [f"{record.where}: {broken[picture]}" for record in records for picture in record.pictures if picture in broken]
+    faults = [
+        f"{record.where}: {broken[picture]}" for record in records for picture in record.pictures if picture in broken
+    ]
     report(faults, skip=skip_broken and bool(stories))
     return Dataset(stories, checked, {picture: place for place, picture in enumerate(checked.pictures)})
 

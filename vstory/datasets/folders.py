@@ -20,7 +20,9 @@ def read(path: Path, split: Split) -> Iterator[Entry]:
     for folder in story_folders(path):
         pairs = _pairs(folder)
         texts = [(picture, file, " ".join(" ".join(text_lines(file)).split())) for picture, file in pairs if file]
-        faults = [f"{picture} has no .txt beside it: add one, or move the picture." for picture, file in pairs if not file]
+        faults = [
+            f"{picture} has no .txt beside it: add one, or move the picture." for picture, file in pairs if not file
+        ]
         faults += [f"{file}, line 1: it is empty." for _, file, text in texts if not text]
         yield from faults
         if panels := [(picture, text) for picture, _, text in texts if text]:

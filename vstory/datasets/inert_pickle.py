@@ -14,7 +14,9 @@ def read_npy(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             is_first_version = np.lib.format.read_magic(file) == (1, 0)
-            read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+            read_header = (
+                np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+            )
             if read_header(file)[2].hasobject:
                 return _plain(_Unpickler(file, encoding="latin1").load())
         return np.load(path, allow_pickle=False).tolist()

@@ -17,7 +17,9 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, split: Split) -> Iterator[Entry]:
-    files = [path / f"{name}.npy" for name in ("img_cache4", "following_cache4", "train_seen_unseen_ids", "descriptions")]
+    files = [
+        path / f"{name}.npy" for name in ("img_cache4", "following_cache4", "train_seen_unseen_ids", "descriptions")
+    ]
     firsts = typed(read_npy(files[0]), list, files[0])
     following = typed(read_npy(files[1]), list[list], files[1])
     splits = typed(read_npy(files[2]), tuple[list[int], list[int], list[int]], files[2])

@@ -92,7 +92,9 @@ def text_lines(path: Path) -> list[str]:
 def report(faults: list[str], *, skip: bool) -> None:
     lines = faults[:_MOST_SHOWN]
     if len(faults) > _MOST_SHOWN:
-        lines.append(f"There are {len(faults) - _MOST_SHOWN:,} more faults; --skip-broken goes on without their stories.")
+        lines.append(
+            f"There are {len(faults) - _MOST_SHOWN:,} more faults; --skip-broken goes on without their stories."
+        )
     if lines and not skip:
         raise ManyErrors(lines)
     for line in lines:

@@ -26,7 +26,7 @@ class Settings(protocol.Settings):
 
 
 class GlacNet(Autoregressive):
-    Settings = Settings
+    settings_type = Settings
     sizes: ClassVar = {"small": {}, "paper": {"width": 1024, "dropout": 0.5, "least_uses": 10}}
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary, feature_width: int) -> None:

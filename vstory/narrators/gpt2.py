@@ -79,7 +79,7 @@ class Gpt2(nn.Module):
         self.word_bias = nn.Parameter(torch.zeros(len(table)))
         self.changes = nn.ModuleList()
         for _, layer in self._layers():
-            change = LowRank(*layer.weight.shape, rank=rank)
+            change = LowRank(layer.nx, layer.nf, rank)
             layer.register_forward_hook(change.add_to_output)
             self.changes.append(change)
 
@@ -88,6 +88,9 @@ class Gpt2(nn.Module):
         return self.frozen.wte
 
     def forward(self, embeddings: Tensor, past: Any = None, *, remember: bool = False) -> tuple[Tensor, Any]:
+        if torch.is_autocast_enabled(device := embeddings.device.type):
+            for _, layer in self._layers():  # autocast would convert frozen weights again at every step
+                layer.to(torch.get_autocast_dtype(device))
         output = self.frozen(inputs_embeds=embeddings, past_key_values=past, use_cache=remember)
         return output.last_hidden_state, output.past_key_values
 

@@ -22,7 +22,7 @@ class Settings(protocol.Settings):
 
 
 class Gru(Autoregressive):
-    Settings = Settings
+    settings_type = Settings
     sizes: ClassVar = {"paper": {}}
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary, feature_width: int) -> None:

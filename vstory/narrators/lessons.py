@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from vstory.decoding.vocabulary import PAD, Vocabulary
 
@@ -58,7 +58,7 @@ class Noise:
 class Stage:
     name: str
     loss: Callable[[Batch], Tensor]
-    parameters: Sequence[tuple[Iterable[nn.Parameter], float]]  # each group, and its share of the learning rate
+    parameters: Sequence[tuple[Iterable[Tensor], float]]  # each group, and its share of the learning rate
     learning_rate: float
     epochs: int
     batch_panels: int

@@ -51,7 +51,7 @@ class Window:
 
 
 class Narrator(nn.Module):
-    Settings: ClassVar[type[Settings]]
+    settings_type: ClassVar[type[Settings]]
     sizes: ClassVar[dict[str, dict[str, Any]]] = {}  # named groups of settings
     defaults: ClassVar[dict[str, float]]  # the options it takes, as a new checkpoint records them
     window_panels: ClassVar[int] = 8
@@ -62,7 +62,7 @@ class Narrator(nn.Module):
         super().__init__()
         self.settings = settings
         self.vocabulary = vocabulary
-        self.centre = nn.Buffer(torch.zeros(feature_width))
+        self.centre: Tensor = nn.Buffer(torch.zeros(feature_width))
 
     def write(self, windows: Sequence[Window], options: Options, watch: Watcher | None = None) -> list[list[str]]:
         """A sentence for each panel of each window. The windows are of one length."""

@@ -24,7 +24,7 @@ class Settings(protocol.Settings):
 
 
 class Tapm(Autoregressive):
-    Settings = Settings
+    settings_type = Settings
     takes_int8: ClassVar = False
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary, feature_width: int) -> None:
@@ -76,7 +76,9 @@ class Tapm(Autoregressive):
         for rows in lengths.argsort().chunk(2):  # short sentences apart from long ones, to spare padding
             longest = int(lengths[rows].max())
             hidden, _ = self.gpt2(torch.cat([prefix[rows], self.gpt2.words(inputs[rows, :longest])], dim=1))
-            total = total + lengths[rows].sum() * word_loss(self.gpt2.logits, hidden[:, -longest:], targets[rows, :longest])
+            total = total + lengths[rows].sum() * word_loss(
+                self.gpt2.logits, hidden[:, -longest:], targets[rows, :longest]
+            )
         return total / lengths.sum()
 
     def reader(self, features: Tensor, roles: Tensor) -> Begin:
@@ -100,7 +102,11 @@ class Tapm(Autoregressive):
     def _point_at_words(self, material: Material) -> None:
         """Start the prefix near GPT-2's embeddings of the things pictured, by ridge regression over its words."""
         words = self.vocabulary.words
-        rows = [row for row, word in enumerate(words) if word[0] == " " and word.islower() and word[1:] not in FREE_TO_REPEAT]
+        rows = [
+            row
+            for row, word in enumerate(words)
+            if word[0] == " " and word.islower() and word[1:] not in FREE_TO_REPEAT
+        ]
         ideas = functional.normalize(material.encode([f"a picture of{words[row]}" for row in rows]), dim=-1)
         ideas = functional.normalize(ideas - ideas.mean(dim=0), dim=-1)
         embeddings = self.gpt2.words.weight[rows]
@@ -113,8 +119,10 @@ class Tapm(Autoregressive):
         maps = [self.ahead.weight, self.behind.weight]
         language = [self.gpt2.word_bias, *self.gpt2.changes.parameters()]
         return [
-            Stage("adaptation", self.coherence_loss, [(visual + maps, 1.0)], 5e-5, 3, 128, time_share=0.015),
-            Stage("fine-tune", self.loss, [(visual, 1.0), (language, 1.0)], 1e-3, 10, 64, weight_decay=0.01, patience=5),
+            Stage("adaptation", self.coherence_loss, [(visual, 1.0), (maps, 1.0)], 5e-5, 3, 128, time_share=0.015),
+            Stage(
+                "fine-tune", self.loss, [(visual, 1.0), (language, 1.0)], 1e-3, 10, 64, weight_decay=0.01, patience=5
+            ),
         ]
 
 

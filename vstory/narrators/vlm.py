@@ -27,7 +27,7 @@ class Settings(protocol.Settings):
 
 
 class Vlm(Narrator):
-    Settings = Settings
+    settings_type = Settings
     defaults: ClassVar = {"temperature": 0.6}
     reads_features: ClassVar = False
     takes_int8: ClassVar = False

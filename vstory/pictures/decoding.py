@@ -1,6 +1,7 @@
 """From a picture as it was saved to upright, opaque sRGB pixels."""
 
 import io
+import os
 from contextlib import suppress
 
 import numpy as np
@@ -9,6 +10,8 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 from vstory.errors import VstoryError
 from vstory.pictures.sources import opened
 from vstory.story import Picture
+
+WORKERS = min(4, os.cpu_count() or 1)  # threads that decode; each may hold a full-size picture
 
 
 def decode(picture: Picture, side: int | None = None) -> Image.Image:
@@ -72,5 +75,7 @@ def _on_white_in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
         with suppress(ImageCms.PyCMSError, OSError):
             source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
             if "sRGB" not in ImageCms.getProfileDescription(source):
-                image = ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+                image = (
+                    ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+                )
     return image.convert("RGB")

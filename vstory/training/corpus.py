@@ -84,7 +84,9 @@ class Batches:
     def make(self, spans: Sequence[Span], progress: float, device: torch.device) -> Batch:
         corpus = self.corpus
         rows = torch.tensor([list(window) for window, _ in spans])
-        roles = torch.tensor([[(row == story[0]) + 2 * (row == story[-1]) for row in window] for window, story in spans])
+        roles = torch.tensor(
+            [[(row == story[0]) + 2 * (row == story[-1]) for row in window] for window, story in spans]
+        )
         real = self.has_picture[rows]
         if self.noise:
             real &= ~self.has_scene[rows] | (torch.rand(rows.shape) < _PICTURE_CHANCE)

@@ -37,8 +37,12 @@ class Features:
         if others is None and len(places) >= _FEW:
             return _mean(self.pictures[places])
         pictures = find_pictures(story_folders(others or SAMPLE))
-        theirs = self._pictures(CheckedPictures(pictures, self.encoder.backbone.side, self.encoder.cache).require_sound())
-        return torch.lerp(_mean(self.pictures[places]), _mean(theirs), _OTHER_PICTURES_SHARE) if places else _mean(theirs)
+        theirs = self._pictures(
+            CheckedPictures(pictures, self.encoder.backbone.side, self.encoder.cache).require_sound()
+        )
+        return (
+            torch.lerp(_mean(self.pictures[places]), _mean(theirs), _OTHER_PICTURES_SHARE) if places else _mean(theirs)
+        )
 
     def corpus(self, stories: Sequence[Story], centre: Tensor, *, scenes: bool, sentences: bool = False) -> Corpus:
         """Without `scenes`, only panels that have no picture are given their scene's feature."""
@@ -46,7 +50,9 @@ class Features:
         picture_features, scene_features = torch.zeros(2, len(panels), len(centre))
         places = {row: self.dataset.place_of[panel.picture] for row, panel in enumerate(panels) if panel.picture}
         picture_features[list(places)] = centred(self.pictures[list(places.values())], centre)
-        described = {row: panel.scene for row, panel in enumerate(panels) if panel.scene and (scenes or not panel.picture)}
+        described = {
+            row: panel.scene for row, panel in enumerate(panels) if panel.scene and (scenes or not panel.picture)
+        }
         if described:
             scene_features[list(described)] = self._centred_texts(list(described.values()), "scenes")
         texts = [panel.text for panel in panels]

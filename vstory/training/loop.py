@@ -5,6 +5,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -14,6 +15,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from vstory.errors import VstoryError
 from vstory.narrators.lessons import Batch, Stage
@@ -57,7 +59,9 @@ class Trainer:
                 self._save(position, None)
         return position.checks
 
-    def _run_stage(self, stage: Stage, position: Position, moments: dict[int, Any], budget: float, is_last: bool) -> None:
+    def _run_stage(
+        self, stage: Stage, position: Position, moments: dict[int, Any], budget: float, is_last: bool
+    ) -> None:
         accelerator = self.accelerator
         objective, optimizer = self._prepare(stage, moments)
         batches = Batches(self.training, stage, self.narrator.window_panels, training=True)
@@ -114,7 +118,9 @@ class Trainer:
     def _step(self, objective: nn.Module, optimizer: torch.optim.Optimizer, batch: Batch, rate: float) -> Tensor:
         for group in optimizer.param_groups:
             group["lr"] = rate * group["share"]
-        loss = objective(batch)
+        # On a CPU the fused kernel's backward pass is several times slower than plain products, at these lengths.
+        with sdpa_kernel(SDPBackend.MATH) if self.accelerator.device.type == "cpu" else nullcontext():
+            loss = objective(batch)
         self.accelerator.backward(loss)
         self.accelerator.clip_grad_norm_([p for group in optimizer.param_groups for p in group["params"]], 1.0)
         optimizer.step()

@@ -41,14 +41,16 @@ _LEAST_TO_HOLD_OUT = 60  # stories
 def train(request: Request, progress: Progress | None = None) -> list[Check]:
     progress = progress or Progress()
     start = Checkpoint.find(request.start) if request.start else None
-    output = Output(request.out, resume=request.resume, force=request.force, source=start and start.folder)
+    output = Output(request.out, resume=request.resume, force=request.force, source=start.folder if start else None)
     if output.is_finished:
         log.info("%s has finished training: there is nothing to resume.", request.out)
         return []
     kind = start.config.narrator if start else request.kind
     settings = None if start else _settings(request)
     records = read_records(request.data, "train", skip_broken=request.skip_broken)
-    held = read_records(request.validation or [*filter(has_splits, request.data)], "val", skip_broken=request.skip_broken)
+    held = read_records(
+        request.validation or [*filter(has_splits, request.data)], "val", skip_broken=request.skip_broken
+    )
     hardware = Hardware.choose(request.device)
     accelerator = _accelerator(hardware.device)
     backbone = start.config.backbone if start else Backbone.named(request.backbone)
@@ -115,9 +117,11 @@ def _settings(request: Request) -> Any:
     if request.size and request.size not in kind.sizes:
         raise VstoryError(f"{request.kind} has no size {request.size!r}; its sizes: {', '.join(kind.sizes) or 'none'}.")
     try:
-        return msgspec.convert(kind.sizes.get(request.size or "", {}) | request.settings, kind.Settings, strict=False)
+        return msgspec.convert(
+            kind.sizes.get(request.size or "", {}) | request.settings, kind.settings_type, strict=False
+        )
     except msgspec.ValidationError as error:
-        known = ", ".join(kind.Settings.__struct_fields__)
+        known = ", ".join(kind.settings_type.__struct_fields__)
         raise VstoryError(f"Bad setting for {request.kind}: {error}. Its settings are {known}.") from error
 
 

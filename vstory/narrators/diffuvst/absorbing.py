@@ -38,7 +38,7 @@ class Sight:
 
 
 class AbsorbingDiffuVST(DiffuVST):
-    Settings = Shape
+    settings_type = Shape
     defaults: ClassVar = {"steps": 10, "temperature": 0.6, "diversity": 0.5}
 
     def __init__(self, settings: Shape, vocabulary: Vocabulary, feature_width: int) -> None:
@@ -76,10 +76,14 @@ class AbsorbingDiffuVST(DiffuVST):
         else:
             hidden = self._hidden(tokens, sight.roles, sight.bias, *memory, wanted=wanted)
             evidence = sight.evidence.flatten(0, 1)[wanted // tokens.shape[2]]
-        logits = self.head(hidden) if self.head else functional.linear(hidden, self.denoiser.words.weight, self.word_bias)
+        logits = (
+            self.head(hidden) if self.head else functional.linear(hidden, self.denoiser.words.weight, self.word_bias)
+        )
         return torch.addcmul(logits, self.gate(hidden), evidence).float()
 
-    def _hidden(self, tokens: Tensor, roles: Tensor, bias: Tensor, *memory: Tensor, wanted: Tensor | None = None) -> Tensor:
+    def _hidden(
+        self, tokens: Tensor, roles: Tensor, bias: Tensor, *memory: Tensor, wanted: Tensor | None = None
+    ) -> Tensor:
         x = self.denoiser.place(self.denoiser.words(tokens) + self.slots[PICTURE_SLOTS:] + roles, PICTURE_SLOTS)
         return self.denoiser(x, bias, list(zip(memory[::2], memory[1::2], strict=True)), wanted)
 
@@ -102,7 +106,9 @@ class AbsorbingDiffuVST(DiffuVST):
     def draft(self, windows: Sequence[Window], given: Tensor, options: Options) -> Draft:
         roles = roles_of(windows)
         sight = self.look(self.centred(windows), self._corrected_evidence(windows, options), roles.to(given.device))
-        return Unmasking(lambda tokens, wanted: self.predict(tokens, sight, wanted), given, windows, self.vocabulary, options)
+        return Unmasking(
+            lambda tokens, wanted: self.predict(tokens, sight, wanted), given, windows, self.vocabulary, options
+        )
 
     def sees(self, window: Window, options: Options) -> list[dict[str, float]]:
         odds, tags = self.adapter.tags(self._corrected_evidence([window], options)[0])
@@ -129,8 +135,12 @@ class AbsorbingDiffuVST(DiffuVST):
     def _concepts(self, things: Sequence[str]) -> list[int]:
         for thing in things:
             if not lower_words(thing) or any(word not in self.vocabulary.index for word in lower_words(thing)):
-                raise VstoryError(f"The narrator does not know {thing!r}: try a plainer word, or fix the sentence with --keep.")
-        return [number for number in self.vocabulary.ids(lower_words(" ".join(things))) if self.vocabulary.penalised[number]]
+                raise VstoryError(
+                    f"The narrator does not know {thing!r}: try a plainer word, or fix the sentence with --keep."
+                )
+        return [
+            number for number in self.vocabulary.ids(lower_words(" ".join(things))) if self.vocabulary.penalised[number]
+        ]
 
     def loss(self, batch: Batch) -> Tensor:
         tokens = batch.tokens(self.vocabulary, self.settings.sentence_tokens)
@@ -140,7 +150,9 @@ class AbsorbingDiffuVST(DiffuVST):
             shown = shown * (torch.rand(len(shown), 1, 1, device=shown.device) > 0.08)
         sight = self.look(shown, self.adapter(batch.features), batch.roles)
         wanted = weights.flatten().nonzero()[:, 0]
-        errors = functional.cross_entropy(self.predict(noisy, sight, wanted), tokens.flatten()[wanted], reduction="none")
+        errors = functional.cross_entropy(
+            self.predict(noisy, sight, wanted), tokens.flatten()[wanted], reduction="none"
+        )
         return (errors * weights.flatten()[wanted]).sum() / weights.sum().clamp(min=1e-6)
 
     @classmethod
@@ -185,9 +197,11 @@ class AbsorbingDiffuVST(DiffuVST):
 
         learn_words(self, material.texts)
         groups = self._denoiser_parameters(embeddings=2.0)
-        return [Stage("fine-tune", self.loss, groups, 1e-4, epochs=8, batch_panels=32, least_steps=120, keeps_best=False)]
+        return [
+            Stage("fine-tune", self.loss, groups, 1e-4, epochs=8, batch_panels=32, least_steps=120, keeps_best=False)
+        ]
 
-    def _denoiser_parameters(self, embeddings: float) -> list[tuple[list[nn.Parameter], float]]:
+    def _denoiser_parameters(self, embeddings: float) -> list[tuple[list[Tensor], float]]:
         words = self.denoiser.words.weight
         apart = {words, self.adapter.evidence, self.adapter.prior}
         return [([weight for weight in self.parameters() if weight not in apart], 1.0), ([words], embeddings)]

@@ -21,7 +21,7 @@ class Adapter(nn.Module):
         # Not a linear layer, so that it stays in float32: small errors here reorder the tags.
         self.evidence = nn.Parameter(torch.empty(words, feature_width))
         self.prior = nn.Parameter(torch.zeros(words))
-        self.is_concept = nn.Buffer(torch.zeros(words, dtype=torch.bool))
+        self.is_concept: Tensor = nn.Buffer(torch.zeros(words, dtype=torch.bool))
 
     def forward(self, features: Tensor) -> Tensor:
         """How much more or less likely than usual each word is, in log-odds, [..., words]."""

@@ -33,7 +33,7 @@ class PaperSettings(Shape):
 
 
 class GaussianDiffuVST(DiffuVST):
-    Settings = PaperSettings
+    settings_type = PaperSettings
     defaults: ClassVar = {"steps": 10}
 
     def __init__(self, settings: PaperSettings, vocabulary: Vocabulary, feature_width: int) -> None:
@@ -46,7 +46,7 @@ class GaussianDiffuVST(DiffuVST):
         self.rounding_weight = nn.Buffer(torch.ones(()))  # the paper's lambda
 
     def predict(self, noisy: Tensor, features: Tensor, text_features: Tensor | None = None) -> Tensor:
-        """x_0 from x_t, both [windows, panels, slots, width]. Without text features, their slots are zero and masked."""
+        """x_0 from x_t, both [windows, panels, slots, width]. Absent text features are zero and masked."""
         dtype = self.segments.dtype
         # Unit features are scaled to the variance of the words.
         pictures = self.image_adapter(features.to(dtype)) * features.shape[-1] ** 0.5

@@ -34,7 +34,10 @@ class DiffuVST(Narrator):
         slots = self.settings.sentence_tokens
         views = [[self.vocabulary.view(cue.text, slots, whole=cue.whole) for cue in window.cues] for window in windows]
         given = [
-            [view + [PAD if cue.whole else MASK] * (slots - len(view)) for view, cue in zip(row, window.cues, strict=True)]
+            [
+                view + [PAD if cue.whole else MASK] * (slots - len(view))
+                for view, cue in zip(row, window.cues, strict=True)
+            ]
             for row, window in zip(views, windows, strict=True)
         ]
         draft = self.draft(windows, torch.tensor(given, device=self.centre.device), options)

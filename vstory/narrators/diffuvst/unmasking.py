@@ -56,7 +56,9 @@ class Unmasking:
             masked_before = masked.cumsum(dim=-1) - masked.long()
             # A stop goes last, because it ends the sentence for good.
             scores = sureness - masked_before * (1 + 100 * self._is_stop(proposals))
-            ranks = scores.masked_fill(~masked, -torch.inf).argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
+            ranks = (
+                scores.masked_fill(~masked, -torch.inf).argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
+            )
             commit = masked & (ranks < (words_to_come / left - 0.25).ceil().clamp(min=1))
         tokens = torch.where(commit, proposals, self.tokens)
         stopped = self._is_stop(tokens).long()

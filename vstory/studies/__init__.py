@@ -1,0 +1,1 @@
+"""Callers of the pipeline that measure narrators: evaluation, blind judging, comparison and benchmarks."""
