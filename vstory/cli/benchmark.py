@@ -23,7 +23,6 @@ def benchmark(
 ) -> None:
     """Time DiffuVST beside other narrators, without the feature cache.
 
-    \b
     vstory benchmark --steps 10
     vstory benchmark ./panels/ --steps 4,10,16 --baseline all --plot times.png
     """

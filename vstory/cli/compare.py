@@ -31,7 +31,6 @@ def compare(
 ) -> None:
     """Set other narrators' stories beside DiffuVST's.
 
-    \b
     vstory compare --baseline glacnet
     vstory compare ./panels/ --baseline all -o page.html
     """

@@ -43,7 +43,6 @@ def evaluate(
 ) -> None:
     """Score narrators against reference stories.
 
-    \b
     vstory evaluate val.jsonl --model diffuvst --model glacnet
     vstory evaluate val.jsonl --steps 1,2,4,10,30 --plot steps.png
     vstory evaluate val.jsonl --predictions theirs.jsonl --json

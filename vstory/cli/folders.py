@@ -78,8 +78,6 @@ def tell_folders(
 
 def _folder_outputs(root: Path, outputs: Outputs, by_root: bool) -> list[tuple[Path, Outputs]]:
     """A bare name is saved in each folder; a name in a folder of its own is saved in a copy of the tree there."""
-    elsewhere = [file.parent.resolve() for file in outputs.files if file.parent != Path()]
-    elsewhere = [place for place in elsewhere if not root.resolve().is_relative_to(place)]
 
     def placed(file: Path, folder: Path) -> Path:
         if file.parent == Path():
@@ -89,7 +87,6 @@ def _folder_outputs(root: Path, outputs: Outputs, by_root: bool) -> list[tuple[P
     return [
         (folder, replace(outputs, files=[placed(file, folder) for file in outputs.files]))
         for folder in story_folders(root)
-        if not any(folder.resolve().is_relative_to(place) for place in elsewhere)
     ]
 
 

@@ -45,7 +45,6 @@ def narrate(
 ) -> None:
     """Tell the story of a folder, pictures, a CBZ or a PDF; or finish a story.json.
 
-    \b
     vstory narrate                     (the bundled sample)
     vstory narrate ./panels/ --name girl=Mia -o book.html
     """

@@ -12,7 +12,6 @@ def push(
 ) -> None:
     """Upload a checkpoint and its model card to the Hugging Face Hub, privately.
 
-    \b
     hf auth login
     vstory push my-narrator user/my-narrator
     """

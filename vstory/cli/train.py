@@ -62,7 +62,6 @@ def train(
 ) -> None:
     """Train a narrator, or teach one your own characters and voice.
 
-    \b
     vstory train my-stories/ --from diffuvst --out my-narrator
     vstory train vist/ --recipe paper --guidance 0.3 --out paper
     vstory train stories.jsonl --model glacnet --minutes 60 --out my-glacnet

@@ -10,6 +10,7 @@ from torch import Tensor
 from vstory.decoding.vocabulary import MASK, PAD
 
 START, END = MASK, PAD
+_UNFINISHED = 1e4  # so that a sentence cut off at the length limit wins only when all are
 
 Penalty = Callable[[Tensor], Tensor]
 """From each word's uses in the earlier sentences to what its log-probability loses; both are [stories, words]."""
@@ -56,7 +57,8 @@ class Search:
             if ((tokens[..., -1] == END) | scores.isinf()).all():
                 break
             decoder.select((story * live + best // words).flatten())
-        winner = (scores / (tokens != END).sum(dim=-1) ** self.length_power).argmax(dim=1)
+        ranks = scores / (tokens != END).sum(dim=-1) ** self.length_power
+        winner = (ranks - _UNFINISHED * (tokens[..., -1] != END)).argmax(dim=1)
         return [[token for token in row if token != END] for row in tokens[story[:, 0], winner, 1:].tolist()]
 
     def story(

@@ -84,5 +84,5 @@ def join_words(words: Iterable[str], opening: str = "") -> str:
     if not said or said[-1] not in STOPS:
         said.append(".")
     text = "".join(word if word in (*STOPS, ",", "'s") else f" {word}" for word in said)
-    text = text.replace(" ##", "").replace(" ' ", "'").replace(" - ", "-").replace(",.", ".")
-    return opening + text if opening else text.lstrip().removeprefix("##")
+    text = regex.sub(r",(?=[.!])", "", text)
+    return opening + text if opening else text.lstrip()

@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
+
+import regex
 
 from vstory.decoding import text
 
@@ -14,8 +17,9 @@ SPECIAL = ("[pad]", "[mask]", "[unk]")
 
 @dataclass(frozen=True)
 class Vocabulary:
-    words: list[str]  # lower-case, after the three special ones; "##ing" continues a word
+    words: list[str]  # lower-case, after the three special ones
     spellings: dict[str, str] = field(default_factory=dict)  # for words that are printed with capitals
+    pieces: bool = False  # the words are WordPiece tokens, where "##ing" continues the one before
 
     @classmethod
     def learn(cls, texts: Sequence[str], least_uses: int) -> "Vocabulary":
@@ -38,7 +42,7 @@ class Vocabulary:
         return {word: number for number, word in enumerate(self.words)}
 
     def ids(self, words: Iterable[str]) -> list[int]:
-        if self._word_pieces:
+        if self.pieces:
             return self._word_pieces.encode(" ".join(words)).ids
         return [self.index.get(word, UNKNOWN) for word in words]
 
@@ -55,7 +59,9 @@ class Vocabulary:
         return self.sentences(" ".join(words).rstrip(" ,"), limit)[0]
 
     def spell(self, ids: Iterable[int], opening: str = "") -> str:
-        words = (self.words[number] for number in ids if number >= len(SPECIAL))
+        words = [self.words[number] for number, _ in groupby(ids) if number >= len(SPECIAL)]
+        if self.pieces:
+            words = text.split_words(regex.sub(r" ##| (?=[-'])|(?<=[-']) |^##", "", " ".join(words)))
         return text.join_words((self.spellings.get(word, word) for word in words), opening)
 
     def forms(self, things: Iterable[str]) -> list[int]:
@@ -69,8 +75,6 @@ class Vocabulary:
 
     @cached_property
     def _word_pieces(self) -> Any:
-        if not any(word.startswith("##") for word in self.words):
-            return None
         from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
         tokenizer = Tokenizer(models.WordPiece(self.index, unk_token=SPECIAL[UNKNOWN]))

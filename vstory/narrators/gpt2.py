@@ -31,9 +31,9 @@ class Tokens(Vocabulary):
 
     @classmethod
     def used_by(cls, texts: Sequence[str], source: str) -> "Tokens":
-        blank = cls([], text.capitalised_words(texts), source)
+        blank = cls([], text.capitalised_words(texts), source=source)
         used = {token for passage in texts for words in text.split_sentences(passage) for token in blank._split(words)}
-        return cls([*SPECIAL, *sorted(used | {*text.STOPS})], blank.spellings, source)
+        return cls([*SPECIAL, *sorted(used | {*text.STOPS})], blank.spellings, source=source)
 
     def ids(self, words: Iterable[str]) -> list[int]:
         return [self.index.get(token, UNKNOWN) for token in self._split(list(words))]

@@ -28,7 +28,7 @@ class Tapm(Autoregressive):
     takes_int8: ClassVar = False
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary, feature_width: int) -> None:
-        tokens = Tokens(vocabulary.words, vocabulary.spellings, settings.language_model)
+        tokens = Tokens(vocabulary.words, vocabulary.spellings, source=settings.language_model)
         super().__init__(settings, tokens, feature_width)
         self.gpt2 = Gpt2(tokens, settings.rank)
         wide = self.gpt2.words.embedding_dim

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Literal
@@ -17,6 +18,7 @@ from vstory.pictures.splitting import split
 from vstory.story import Picture
 
 MAX_PICTURES = 20_000
+STRIP_MARK = ("Software", "vstory strip")  # a PNG text chunk
 
 Item = str | os.PathLike[str] | Image.Image | Picture
 Source = Item | Iterable[Item]
@@ -59,7 +61,7 @@ def story_folders(root: Path) -> list[Path]:
     # A folder that cannot be listed is kept, so that it is reported rather than passed over.
     for folder, subfolders, names in os.walk(root, onerror=lambda error: found.append(Path(error.filename))):
         subfolders[:] = [name for name in subfolders if not _is_hidden(name)]
-        if any(is_picture(PurePath(name)) for name in names):
+        if any(is_picture(PurePath(name)) and not _is_strip(Path(folder, name)) for name in names):
             found.append(Path(folder))
     if not found:
         raise VstoryError(f"{root} has no pictures in it or below it.")
@@ -100,14 +102,23 @@ def _expand(item: Item) -> list[Picture]:
 def _in_folder(folder: Path) -> list[Picture]:
     entries = [entry for entry in folder.iterdir() if not _is_hidden(entry.name)]
     names = _by_name(entry.name for entry in entries if is_picture(PurePath(entry.name)) and not entry.is_dir())
-    if names:
-        return [Picture(folder / name) for name in names]
+    if pictures := [Picture(folder / name) for name in names if not _is_strip(folder / name)]:
+        return pictures
     advice = "add JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC files"
     if any(entry.is_dir() for entry in entries):
         advice = "name one of its subfolders, or tell them all with --recursive"
     elif any(entry.suffix.lower() in (*archives.SUFFIXES, pdf.SUFFIX) for entry in entries):
         advice = "name the PDF or archive itself"
     raise VstoryError(f"{folder} has no pictures in it: {advice}.")
+
+
+def _is_strip(path: Path) -> bool:
+    """A strip that vstory saved among the pictures is their story, and not one of them."""
+    with suppress(OSError):
+        if path.suffix.lower() == ".png" and path.is_file():
+            with path.open("rb") as file:
+                return "\0".join(STRIP_MARK).encode() in file.read(128)
+    return False
 
 
 def _by_name(names: Iterable[str]) -> list[str]:

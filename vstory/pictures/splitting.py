@@ -14,6 +14,8 @@ _SPECKS = 0.008  # share of a gutter's line that may be ink
 _BRIDGE = 0.3  # share of a gutter that a speech balloon may cover, between two ruled borders
 _RULED = 0.55  # share of a line that is ink in a panel's border
 _SMALLEST_PANEL = 0.09  # share of the page's shorter side; titles, captions and page numbers are thinner
+_LEAST_COVER = 0.35  # of the page, by all panels; less means things in one picture, such as a moon in the sky
+_TILT_SAMPLES = 150_000
 _TILTS = sorted(np.linspace(-0.04, 0.04, 17), key=abs)  # a scan may lean two degrees either way
 
 
@@ -27,7 +29,8 @@ def split(page: Picture, right_to_left: bool = False) -> list[Picture]:
     for paper in (int(np.median(rim)), 255, 0):
         ink, tilt = _straightened(np.abs(pixels - paper) > _INK_CONTRAST)
         boxes = _cut(ink, (0, 0, width, height), smallest, right_to_left)
-        if len(boxes) > 1:
+        area = sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
+        if len(boxes) > 1 and area >= _LEAST_COVER * width * height:
             scale = _longer_side(page) / max(width, height)
             return [replace(page, box=_on_page(box, tilt, width, height, scale)) for box in boxes]
     return [page]
@@ -43,19 +46,24 @@ def _straightened(ink: np.ndarray) -> tuple[np.ndarray, float]:
     height, width = ink.shape
     rows, columns = (axis.astype(np.float32) for axis in np.nonzero(ink))
 
-    def turned(tilt: float, stride: int) -> tuple[np.ndarray, np.ndarray]:
-        y, x = rows[::stride], columns[::stride]
+    # Drawn at random, because a regular sample beats against the pixel grid.
+    some = (
+        np.random.default_rng(0).integers(len(rows), size=_TILT_SAMPLES) if len(rows) > _TILT_SAMPLES else slice(None)
+    )
+
+    def turned(y: np.ndarray, x: np.ndarray, tilt: float) -> tuple[np.ndarray, np.ndarray]:
         return (
             np.rint(y - tilt * (x - width / 2)).clip(0, height - 1).astype(int),
             np.rint(x + tilt * (y - height / 2)).clip(0, width - 1).astype(int),
         )
 
     def sharpness(tilt: float) -> int:
-        return sum(int((np.diff(np.bincount(axis)[1:-1]) ** 2).sum()) for axis in turned(tilt, stride=7))
+        return sum(int((np.diff(np.bincount(axis)[1:-1]) ** 2).sum()) for axis in turned(*sample, tilt))
 
+    sample = rows[some], columns[some]
     tilt = float(max(_TILTS, key=sharpness))
     straight = np.zeros_like(ink)
-    straight[turned(tilt, stride=1)] = True
+    straight[turned(rows, columns, tilt)] = True
     return straight, tilt
 
 

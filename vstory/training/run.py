@@ -89,7 +89,7 @@ def train(request: Request, progress: Progress | None = None) -> list[Check]:
         backbone=backbone,
         settings=msgspec.to_builtins(narrator.settings),
         options=start.config.options if start else narrator.defaults,
-        vocabulary=Vocabulary(narrator.vocabulary.words, narrator.vocabulary.spellings),
+        vocabulary=msgspec.convert(vars(narrator.vocabulary), Vocabulary),
     )
     state = output.state(hashlib.sha256(msgspec.json.encode([config, own.texts, request.seed])).hexdigest())
 

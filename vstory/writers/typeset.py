@@ -1,5 +1,6 @@
 """A PDF book and a captioned strip, set by Typst, which shapes every alphabet and finds fonts for it."""
 
+import io
 import json
 import tempfile
 from pathlib import Path
@@ -7,8 +8,10 @@ from typing import Any
 
 import regex
 import typst
+from PIL import Image, PngImagePlugin
 
 from vstory.errors import VstoryError, first_line
+from vstory.pictures.finding import STRIP_MARK
 from vstory.story import Story
 from vstory.writers.embedding import PAGE_SIDE, alt_text, embed_each
 from vstory.writers.plain import one_line
@@ -21,9 +24,10 @@ def write_pdf(story: Story, path: Path) -> None:
 
 
 def write_strip(story: Story, path: Path) -> None:
-    path.write_bytes(
-        _typeset(story, "strip.typ", 720, {"format": "png", "ppi": 144 if len(story.panels) <= 25 else 96})
-    )
+    strip = _typeset(story, "strip.typ", 720, {"format": "png", "ppi": 144 if len(story.panels) <= 25 else 96})
+    mark = PngImagePlugin.PngInfo()
+    mark.add_text(*STRIP_MARK)
+    Image.open(io.BytesIO(strip)).convert("RGB").save(path, "PNG", pnginfo=mark, compress_level=3)
 
 
 def _typeset(story: Story, template: str, side: int, output: dict[str, Any]) -> bytes:

@@ -28,7 +28,9 @@ def word_pieces(texts: Sequence[str]) -> Vocabulary:
     """DistilBERT's own tokens, as far as the texts use them."""
     words = sorted({word for text in texts for word in lower_words(text)})
     pieces = sorted({".", "!", ",", *_tokenizer().tokenize(" ".join(words))} - {"[UNK]"})
-    return Vocabulary([*SPECIAL, *pieces], capitalised_words(texts))
+    plain = _tokenizer().backend_tokenizer.normalizer.normalize_str
+    spellings = {plain(word): form for word, form in capitalised_words(texts).items()}
+    return Vocabulary([*SPECIAL, *pieces], spellings, pieces=True)
 
 
 @torch.no_grad()

@@ -15,6 +15,11 @@ _MOST_USES = 2  # in other sentences that count towards the hamming penalty
 _CHOICES = 5  # likeliest words that a seeded story draws from
 
 
+def picks_masked_slots(device: torch.device) -> bool:
+    """It saves a CPU most of the head's work, but would make a GPU wait for the host at every step."""
+    return device.type == "cpu"
+
+
 class Unmasking:
     def __init__(
         self,
@@ -28,8 +33,7 @@ class Unmasking:
         self.tokens = given
         self.diversity = options.diversity or 0.0
         device = given.device
-        # Picking out the masked slots saves a CPU most of the head's work, but would make a GPU wait for the host.
-        self.masked_only = device.type == "cpu"
+        self.masked_only = picks_masked_slots(device)
         self.stops = torch.tensor(vocabulary.ids(STOPS), device=device)
         self.penalised = torch.tensor(vocabulary.penalised, device=device)
         self.ends = marked([PAD, *vocabulary.ids(STOPS)], vocabulary).to(device)
