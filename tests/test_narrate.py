@@ -95,6 +95,10 @@ def test_each_seed_is_another_story_and_the_same_every_time(teller, sample_story
     assert str(teller.narrate(seed=1, temperature=0)) == str(sample_story)
 
 
+def test_like_pictures_do_not_get_the_same_sentence(teller):
+    assert len({panel.text for panel in teller.narrate([SAMPLE / "4.png"] * 8, diversity=0).panels}) == 8
+
+
 def test_diversity_keeps_sentences_apart(teller):
     def words(diversity):
         return len(set(str(teller.narrate([SAMPLE / "4.png"] * 6, diversity=diversity)).split()))

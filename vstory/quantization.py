@@ -26,12 +26,13 @@ class Int8Linear(nn.Module):
         self.zero_points = torch.zeros(len(integers), dtype=torch.long)
         self.bias = torch.zeros(len(integers)) if bias is None else bias.float().clone()
         self.levels = 127 if sums_int8_exactly() else 63
+        self.rounding = torch.tensor(self.levels + 1.5)  # the zero point, and a half since the cast rounds down
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, x.shape[-1])
         step = rows.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12).div_(self.levels)
         zero = self.levels + 1
-        unsigned = (rows / step).add_(zero + 0.5).to(torch.uint8)
+        unsigned = torch.addcdiv(self.rounding, rows, step).to(torch.uint8)
         y = torch.ops.onednn.qlinear_pointwise(
             unsigned, 1.0, zero, self.packed, self.scale, self.zero_points, None, 1.0, 0, torch.float32, "none", [], ""
         )

@@ -9,7 +9,9 @@ from vstory.options import Options
 
 
 def evaluate(
-    data: Annotated[list[Path], typer.Argument(help="Stories with pictures, in any layout that `vstory train` reads.")],
+    data: Annotated[
+        list[Path] | None, typer.Argument(help="Stories with pictures, in any layout that `vstory train` reads.")
+    ] = None,
     model: Annotated[list[str] | None, option("Telling", "A narrator to score; repeatable.", metavar="NAME")] = None,
     predictions: Annotated[
         list[Path] | None, option("Telling", "Another system's stories; repeatable.", metavar="FILE")
@@ -36,6 +38,10 @@ def evaluate(
     output: Annotated[
         Path | None, option("Output", "Save the stories told, as .jsonl.", "--output", "-o", metavar="FILE")
     ] = None,
+    sheet: Annotated[
+        Path | None, option("Blind judging", "Write a sheet to mark, instead of scoring.", metavar="DIR")
+    ] = None,
+    tally: Annotated[Path | None, option("Blind judging", "Add up a marked sheet.", metavar="DIR")] = None,
     force: shared.Force = False,
     device: shared.Device = None,
     precision: shared.Precision = None,
@@ -46,14 +52,22 @@ def evaluate(
     vstory evaluate val.jsonl --model diffuvst --model glacnet
     vstory evaluate val.jsonl --steps 1,2,4,10,30 --plot steps.png
     vstory evaluate val.jsonl --predictions theirs.jsonl --json
+    vstory evaluate photos/ --model diffuvst --model mine --sheet blind/
     """
     from vstory.backbone.cache import FeatureCache
     from vstory.checkpoint import Checkpoint
     from vstory.cli import scoring
+    from vstory.cli.console import note
     from vstory.cli.setup import Setup, require_chart
     from vstory.datasets import read_records
     from vstory.files import require_writable
+    from vstory.studies import judging
 
+    if bool(tally) == bool(data) or (sheet and (plot or json or tally)):
+        raise typer.BadParameter("give DATA to score, DATA and --sheet to be judged, or --tally alone.")
+    if not data:
+        scoring.show_tally(tally or Path(), as_json=json)
+        return
     checkpoints = [Checkpoint.find(name) for name in model or ()] or ([] if predictions else [Checkpoint.find()])
     options = Options(seed=seed, temperature=temperature, diversity=diversity, beams=beams)
     runs = scoring.runs_of(checkpoints, options, step_counts(steps))
@@ -67,6 +81,13 @@ def evaluate(
             )
         require_writable(output, force=force)
     setup = Setup(device, precision, FeatureCache(enabled=not no_cache), skip_broken)
+    if sheet:
+        judging.require_unused(sheet)
+        records = scoring.sound_records(scoring.picture_runs(data, split), only, setup)
+        rivals = scoring.systems(records, runs, predictions or [], setup, output)
+        judging.write_sheet({system.label: system.stories for system in rivals}, sheet)
+        note(f"Give the judge {sheet / judging.FOR_JUDGE} alone; then run: vstory evaluate --tally {sheet}")
+        return
     everything = read_records(data, split, skip_broken=skip_broken)
     records = scoring.sound_records(everything, only, setup)
     sources = read_records(references, split, skip_broken=skip_broken) if references else everything

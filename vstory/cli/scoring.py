@@ -7,19 +7,23 @@ from dataclasses import asdict, dataclass, replace
 from itertools import chain, groupby
 from pathlib import Path
 
+import msgspec
+
 from vstory.backbone import SIGLIP
+from vstory.brief import Brief
 from vstory.checkpoint import Checkpoint
 from vstory.cli.console import Bars, note
 from vstory.cli.display import show_table
 from vstory.cli.setup import Setup
-from vstory.datasets import check_pictures
-from vstory.datasets.records import Record
+from vstory.datasets import check_pictures, has_splits, read_records
+from vstory.datasets.records import Record, Split
 from vstory.files import replacing
 from vstory.metrics import meteor
 from vstory.metrics.bootstrap import Score
 from vstory.options import Options
+from vstory.pictures import story_folders
 from vstory.story import Story, dump_json
-from vstory.studies import evaluation
+from vstory.studies import evaluation, judging
 
 Run = tuple[Checkpoint, Options]
 
@@ -44,6 +48,18 @@ def runs_of(checkpoints: Sequence[Checkpoint], options: Options, counts: Sequenc
         fitting = dict.fromkeys(one.only(defaults) if len(checkpoints) > 1 else one for one in asked)
         runs += [(checkpoint, one.completed(defaults, checkpoint.name)) for one in fitting]
     return runs
+
+
+def picture_runs(data: Sequence[Path], split: Split) -> list[Record]:
+    """A judge needs no reference text, so any folder of pictures will do."""
+    records = []
+    for path in data:
+        if path.is_dir() and not has_splits(path):
+            stories = {folder: Brief.of(folder).story for folder in story_folders(path)}
+            records += [Record(replace(story, id=folder.name), str(folder)) for folder, story in stories.items()]
+        else:
+            records += read_records([path], split)
+    return records
 
 
 def sound_records(records: Sequence[Record], only: str | None, setup: Setup) -> list[Record]:
@@ -112,7 +128,7 @@ def score(
     else:
         print(f"{len(records)} stories, {len(scorer.scored)} panels. Scores x 100, with 95% intervals.")
         print(f"METEOR is {variant}.\n" if variant else "")
-        show_scores(results)
+        _show_scores([(system.label, scores) for system, scores in results])
     if plot:
         from vstory.studies.plots import plot_steps
 
@@ -123,6 +139,15 @@ def score(
         plot_steps(curves, plot)
 
 
-def show_scores(results: Sequence[tuple[System, dict[str, Score]]]) -> None:
+def show_tally(folder: Path, *, as_json: bool) -> None:
+    marks = judging.tally(folder)
+    if as_json:
+        print(dump_json(msgspec.to_builtins(marks)), end="")
+    else:
+        print("True and sensible sentences in percent, and stories from 1 to 5, with 95% intervals.\n")
+        _show_scores(list(marks.items()))
+
+
+def _show_scores(results: Sequence[tuple[str, dict[str, Score]]]) -> None:
     rows = [[metric, *(str(scores[metric]) for _, scores in results)] for metric in results[0][1]]
-    show_table(["", *(system.label for system, _ in results)], rows)
+    show_table(["", *(label for label, _ in results)], rows)

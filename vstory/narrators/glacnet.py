@@ -44,7 +44,11 @@ class GlacNet(Autoregressive):
         )
         self.words = nn.Embedding(len(vocabulary), settings.word_width)
         self.decoder = nn.LSTM(settings.word_width + width, width, 2, batch_first=True, dropout=dropout)
-        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, len(vocabulary)))
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Dropout(dropout), nn.Linear(width, len(vocabulary)))
+        # At PyTorch's default scale the picture barely reaches the top of two LSTM layers.
+        for name, weight in self.decoder.named_parameters():
+            if name.startswith("weight_ih"):
+                nn.init.normal_(weight, std=(3 if name.endswith("1") else 1) / weight.shape[1] ** 0.5)
 
     def encode(self, features: Tensor, roles: Tensor) -> Tensor:
         local = self.local(features.to(self.roles.weight.dtype))

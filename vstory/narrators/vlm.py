@@ -23,7 +23,7 @@ _SIDE = 512
 class Settings(protocol.Settings):
     source: str
     first_prompt: str
-    next_prompt: str  # "{story}" stands for the sentences so far
+    next_prompt: str
 
 
 class Vlm(Narrator):
@@ -52,6 +52,7 @@ class Vlm(Narrator):
     def _tell(self, window: Window, options: Options, watch: Watcher | None) -> list[str]:
         sampled = window.seed is not None and bool(options.temperature)
         settings: dict[str, Any] = {"do_sample": sampled} | ({"temperature": options.temperature} if sampled else {})
+        settings["no_repeat_ngram_size"] = 4  # a small model otherwise copies the story so far
         if options.avoid:
             spellings = [form for thing in options.avoid for form in (thing, f" {thing}", f" {thing}s")]
             settings["bad_words_ids"] = self.processor.tokenizer(spellings, add_special_tokens=False).input_ids
@@ -66,8 +67,12 @@ class Vlm(Narrator):
 
     def _sentence(self, picture: Picture, cue: Cue, story: str, settings: dict[str, Any]) -> str:
         if self.processor.chat_template:
-            request = self.settings.next_prompt.replace("{story}", story) if story else self.settings.first_prompt
-            chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": request}]}]
+            chat = [_turn("user", self.settings.first_prompt, picture=not story)]
+            if story:  # as its own earlier answer, which it copies less than a story quoted in the question
+                chat += [
+                    _turn("assistant", story, picture=False),
+                    _turn("user", self.settings.next_prompt, picture=True),
+                ]
             prompt = self.processor.apply_chat_template(chat, add_generation_prompt=True)
         else:  # a captioner takes the story as the start of its caption
             prompt = story
@@ -88,3 +93,7 @@ class Vlm(Narrator):
         tokenizer = self.processor.tokenizer
         usual = self.model.generation_config.eos_token_id or tokenizer.sep_token_id
         return [*(usual if isinstance(usual, list) else [usual]), *tokenizer.convert_tokens_to_ids([".", "!"])]
+
+
+def _turn(role: str, text: str, *, picture: bool) -> dict[str, Any]:
+    return {"role": role, "content": [{"type": "image"}] * picture + [{"type": "text", "text": text}]}

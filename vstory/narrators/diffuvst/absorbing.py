@@ -198,7 +198,7 @@ class AbsorbingDiffuVST(DiffuVST):
         learn_words(self, material.texts)
         groups = self._denoiser_parameters(embeddings=2.0)
         return [
-            Stage("fine-tune", self.loss, groups, 1e-4, epochs=8, batch_panels=32, least_steps=120, keeps_best=False)
+            Stage("fine-tune", self.loss, groups, 1e-4, epochs=2, batch_panels=32, least_steps=120, keeps_best=False)
         ]
 
     def _denoiser_parameters(self, embeddings: float) -> list[tuple[list[Tensor], float]]:

@@ -12,6 +12,7 @@ from vstory.options import Options
 
 _REPEAT_COST = 3.0  # for each use of a word in its own sentence
 _MOST_USES = 2  # in other sentences that count towards the hamming penalty
+_LONGEST_ECHO = 3  # words that two sentences may begin with before they must part
 _CHOICES = 5  # likeliest words that a seeded story draws from
 
 
@@ -54,6 +55,8 @@ class Unmasking:
         words_to_come = (spread(1 - log_odds[:, PAD].exp()) * masked).sum(dim=-1, keepdim=True)
         if left > 1:
             log_odds[:, PAD] = -torch.inf
+        likeliest = torch.where(masked, spread(log_odds.argmax(dim=-1)), self.tokens)
+        log_odds.scatter_(1, self._echoes(likeliest).flatten()[places, None], -torch.inf)
         sureness, proposals = map(spread, self._propose(log_odds, self.luck[left - 1].flatten(0, 2)[places]))
         commit = masked
         if left > 1:
@@ -82,6 +85,18 @@ class Unmasking:
         cannot_end[..., 0] = True  # no sentence is empty
         logits = logits - cost.flatten(0, 1)[places // slots]
         return logits.masked_fill_(cannot_end.flatten()[places, None] & self.ends, -torch.inf).log_softmax(dim=-1)
+
+    def _echoes(self, likeliest: Tensor) -> Tensor:
+        """For each slot, the word that would go on copying an earlier sentence; elsewhere the mask.
+
+        Like pictures commit the same words in the same step, where the hamming penalty cannot see them yet.
+        """
+        tokens = self.tokens
+        masked = tokens == MASK
+        copies = ((tokens[:, :, None] == tokens[:, None]) | masked[:, :, None]).all(dim=-1).tril(-1)
+        copies &= (~masked).sum(dim=-1, keepdim=True) >= _LONGEST_ECHO
+        words = likeliest.gather(1, copies.long().argmax(dim=-1, keepdim=True).expand_as(tokens))
+        return words.masked_fill(~(copies.any(dim=-1, keepdim=True) & self.penalised[words]), MASK)
 
     def _propose(self, log_odds: Tensor, luck: Tensor) -> tuple[Tensor, Tensor]:
         """A word for each place, and its log-probability."""
