@@ -1,6 +1,7 @@
 import io
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -67,6 +68,15 @@ def python(*arguments, cwd=None, **environment):
 
 def spawn(*arguments, **environment):
     return python("-m", "vstory", *arguments, **environment)
+
+
+def launch_two(*arguments):
+    """Two CPU processes. Accelerate starts several only under --multi_gpu, whatever they then run on."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", port]
+    return python(*launch, "-m", "vstory", *arguments, "--device", "cpu", OMP_NUM_THREADS="1")
 
 
 def copy_sample(folder, sentences=()):

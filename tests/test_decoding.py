@@ -32,6 +32,11 @@ def test_names_keep_their_capitals_and_accents():
     assert vocabulary.spell(vocabulary.sentences(texts[0], 16)[0]) == "Then Zoë met Mr McNab's dog."
 
 
+def test_a_name_that_is_also_a_word_does_not_take_the_word_over():
+    vocabulary = Vocabulary.learn(["The sun rose."], 1).extended(["The sun saw Rose."])
+    assert vocabulary.spell(vocabulary.sentences("The sun rose, saw Rose.", 16)[0]) == "The sun rose, saw Rose."
+
+
 def test_word_pieces_are_joined_again():
     vocabulary = Vocabulary(
         [*SPECIAL, ".", "!", "'", "##ed", "didn", "t", "splash", "zoe"], {"zoe": "Zoë"}, pieces=True

@@ -3,7 +3,7 @@ import re
 import shutil
 
 import pytest
-from conftest import copy_sample, python, run
+from conftest import copy_sample, launch_two, run
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -132,9 +132,6 @@ def test_recursive_tells_each_folder_past_a_bad_one_and_skips_what_is_finished(t
 def test_recursive_folders_spread_over_processes(tmp_path, teller):
     for name in "abc":
         copy_sample(tmp_path / "in" / name)
-    launch = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1", "-m", "vstory"]
-    outcome = python(
-        *launch, "narrate", tmp_path / "in", "--recursive", "--device", "cpu", "-o", tmp_path / "out/s.txt"
-    )
+    outcome = launch_two("narrate", tmp_path / "in", "--recursive", "--device", "cpu", "-o", tmp_path / "out/s.txt")
     assert sorted(re.findall(r"(\d) told", outcome.err)) == ["1", "2"]
     assert sorted(path.parent.name for path in tmp_path.glob("out/*/s.txt")) == ["a", "b", "c"]

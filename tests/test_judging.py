@@ -8,7 +8,7 @@ def test_a_sheet_is_blind_and_its_marks_come_back_to_their_narrators(panels, sam
     sheet, theirs = panels.parent / "sheet", panels.parent / "theirs.json"
     theirs.write_text(json.dumps({"panels": [{"text": "Blah | true=y."}] * 5}))
     assert run("evaluate", panels, "--model", "diffuvst", "--predictions", theirs, "--sheet", sheet).code == 0
-    assert sorted(file.name for file in (sheet / "judge").iterdir()) == ["1.jpg", "marks.txt"]
+    assert sorted(file.name for file in (sheet / "judge").iterdir()) == ["1.png", "marks.txt"]
     marks = sheet / "judge/marks.txt"
     blank = marks.read_text()
     assert sample_story.panels[0].text in blank and not re.search("diffuvst|theirs", blank)

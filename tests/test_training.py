@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import torch
-from conftest import SENTENCES, copy_sample, python, run
+from conftest import SENTENCES, copy_sample, launch_two, run
 from safetensors.torch import load_file
 
 import vstory
@@ -196,7 +196,6 @@ def test_a_time_budget_ends_the_run(data, monkeypatch):
 
 def test_two_cpu_processes_share_the_batches(data):
     out = data.parent / "out"
-    launch = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1", "-m", "vstory"]
     outcome = python(
         *launch,
         "train",

@@ -106,7 +106,7 @@ def _folder_of(name: str) -> Path:
     if path.is_dir():
         return path
     if (
-        path.exists()
+        path.parent.is_dir()
         or name.partition("@")[0].count("/") != 1
         or name.startswith((".", "/", "~"))
         or name.endswith("/")

@@ -1,5 +1,6 @@
 """Which device to run on, and in which precision."""
 
+import os
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -69,6 +70,8 @@ def _processor_has(*features: str) -> bool:
 def _find_device(name: str | None) -> torch.device:
     if name is None:
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if name == "cuda" and "LOCAL_RANK" in os.environ and torch.cuda.is_available():  # under `accelerate launch`
+        name = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
     kind, _, index = name.lower().partition(":")
     counters = {"cpu": lambda: 1, "cuda": torch.cuda.device_count, "mps": torch.mps.device_count}
     if kind not in counters or (index and not index.isdecimal()):

@@ -2,7 +2,7 @@
 
 Plain int8 damages SigLIP, whose activations have a few very large channels. Each linear layer here first divides its
 input by each channel's usual size and moves that factor into its weights (SmoothQuant), then has the mean error
-that remains taken out of its bias. The bundled sample gives the statistics.
+that remains taken out of its bias. The bundled sample gives most of the statistics.
 """
 
 import sys
@@ -78,7 +78,7 @@ def export(folder: Path, side: int, target: Path) -> None:
     def calibrate(name: str, linear: nn.Linear, arguments: tuple[Tensor]) -> None:
         smoothed[linear] = SmoothedLinear(linear, arguments[0].flatten(0, -2), any(part in name for part in _BY_TOKEN))
 
-    # The pooling head sees one token, so it costs little, and is left exact.
+    # The patch embedding and the pooling head cost little, and are left exact.
     layers = {
         name: layer for name, layer in tower.named_modules() if isinstance(layer, nn.Linear) and ".layers." in name
     }

@@ -36,9 +36,9 @@ def lower_words(text: str) -> list[str]:
 
 
 def split_sentences(text: str) -> list[list[str]]:
-    """Each sentence's lower-case words, ending in one stop."""
+    """Each sentence's words, ending in one stop."""
     sentences: list[list[str]] = [[]]
-    for word in lower_words(text):
+    for word in split_words(text):
         if sentences[-1] or word not in (*STOPS, ","):
             sentences[-1].append(word)
             if word in STOPS:

@@ -17,7 +17,7 @@ SPECIAL = ("[pad]", "[mask]", "[unk]")
 
 @dataclass(frozen=True)
 class Vocabulary:
-    words: list[str]  # lower-case, after the three special ones
+    words: list[str]  # after the three special ones; lower-case, but for names that are also words
     spellings: dict[str, str] = field(default_factory=dict)  # for words that are printed with capitals
     pieces: bool = False  # the words are WordPiece tokens, where "##ing" continues the one before
 
@@ -26,13 +26,18 @@ class Vocabulary:
         return cls([*SPECIAL, *text.STOPS, ","]).extended(texts, least_uses)
 
     def extended(self, texts: Sequence[str], least_uses: int = 1) -> "Vocabulary":
-        """The same words in the same places, then the new ones of `texts`."""
+        """The same words in the same places, then the new ones of `texts`.
+
+        A name that is also a known word, such as Rose, becomes a word of its own, so that the sun still rose.
+        """
         uses = Counter(word for sentence in texts for word in text.lower_words(sentence))
         new = [word for word, count in uses.most_common() if count >= least_uses and word not in self.index]
-        words = [*self.words, *new]
-        known = set(words)
-        spellings = {word: form for word, form in text.capitalised_words(texts).items() if word in known}
-        return replace(self, words=words, spellings=self.spellings | spellings)
+        names = text.capitalised_words(texts)
+        twins = [form for word, form in names.items() if word in self.index and word not in self.spellings]
+        words = [*self.words, *new, *(form for form in twins if form not in self.index)]
+        return replace(
+            self, words=words, spellings=self.spellings | {word: names[word] for word in new if word in names}
+        )
 
     def __len__(self) -> int:
         return len(self.words)
@@ -44,7 +49,7 @@ class Vocabulary:
     def ids(self, words: Iterable[str]) -> list[int]:
         if self.pieces:
             return self._word_pieces.encode(" ".join(words)).ids
-        return [self.index.get(word, UNKNOWN) for word in words]
+        return [self.index.get(word) or self.index.get(word.lower(), UNKNOWN) for word in words]
 
     def sentences(self, passage: str, limit: int) -> list[list[int]]:
         """Each sentence of a passage in at most `limit` tokens, the last a stop."""
@@ -53,7 +58,7 @@ class Vocabulary:
 
     def view(self, given: str, limit: int, *, whole: bool) -> list[int]:
         """What a narrator with `limit` slots is shown of the user's words: a whole passage, or an opening."""
-        words = ["," if word in text.STOPS else word for word in text.lower_words(given)]
+        words = ["," if word in text.STOPS else word for word in text.split_words(given)]
         if not whole:
             return self.ids(words)[-(limit // 2) :]
         return self.sentences(" ".join(words).rstrip(" ,"), limit)[0]

@@ -47,7 +47,7 @@ class Tokens(Vocabulary):
         return _tokenizer(self.source).convert_tokens_to_ids([word.replace(" ", _SPACE) for word in self.words])
 
     def _split(self, words: list[str]) -> list[str]:
-        sentence = text.join_words(self.spellings.get(word, word) for word in words)
+        sentence = text.join_words(self.spellings.get(word, word) for word in map(str.lower, words))
         if not words or words[-1] not in text.STOPS:
             sentence = sentence[:-1]
         return [token.replace(_SPACE, " ") for token in _tokenizer(self.source).tokenize(sentence)]

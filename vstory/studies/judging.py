@@ -50,9 +50,9 @@ def write_sheet(rivals: Mapping[str, Sequence[Story]], folder: Path) -> None:
     (folder / FOR_JUDGE).mkdir(parents=True)
     key, lines = {}, [_RUBRIC]
     for run, stories in enumerate(zip(*rivals.values(), strict=True), start=1):
-        with replacing(folder / FOR_JUDGE / f"{run}.jpg") as draft:
-            _numbered_pictures(stories[0]).save(draft, quality=88)
-        lines.append(f"== Run {run}: look at {run}.jpg ==\n")
+        with replacing(folder / FOR_JUDGE / f"{run}.png") as draft:
+            _numbered_pictures(stories[0]).save(draft)
+        lines.append(f"== Run {run}: look at {run}.png ==\n")
         shuffled = random.SystemRandom().sample(list(zip(rivals, stories, strict=True)), len(rivals))
         for letter, (narrator, story) in zip(ascii_uppercase, shuffled, strict=False):
             key[f"{run}{letter}"] = _Entry(narrator, len(story.panels))

@@ -39,7 +39,7 @@ class Sight:
 
 class AbsorbingDiffuVST(DiffuVST):
     settings_type = Shape
-    defaults: ClassVar = {"steps": 10, "temperature": 0.6, "diversity": 0.5}
+    defaults: ClassVar = {"steps": 16, "temperature": 0.6, "diversity": 0.5}
 
     def __init__(self, settings: Shape, vocabulary: Vocabulary, feature_width: int) -> None:
         super().__init__(settings, vocabulary, feature_width)

@@ -20,7 +20,7 @@ def learn_words(narrator: AbsorbingDiffuVST, texts: Sequence[str]) -> None:
     old = narrator.vocabulary
     narrator.vocabulary = vocabulary = old.extended(texts)
     new = vocabulary.words[len(old) :]
-    like = [old.ids(["he", "she"]) if word in vocabulary.spellings else [UNKNOWN] for word in new]
+    like = [old.ids(["he", "she"]) if not vocabulary.spellings.get(word, word).islower() else [UNKNOWN] for word in new]
 
     def grown(table: Tensor, rows: list[Tensor]) -> Tensor:
         return torch.cat([table, *(row[None].to(table) for row in rows)])
