@@ -75,6 +75,11 @@ class Vocabulary:
         return [number for number, word in enumerate(self.words) if _is_form_of(word.strip().lower(), words)]
 
     @cached_property
+    def names(self) -> frozenset[int]:
+        spelt = (self.spellings.get(word, word) for word in self.words)
+        return frozenset(number for number, word in enumerate(spelt) if regex.fullmatch(r"\p{Lu}[^'].*", word))
+
+    @cached_property
     def penalised(self) -> list[bool]:
         return [word not in SPECIAL and word.strip().lower() not in text.FREE_TO_REPEAT for word in self.words]
 

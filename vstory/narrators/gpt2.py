@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -41,6 +41,10 @@ class Tokens(Vocabulary):
     def spell(self, ids: Iterable[int], opening: str = "") -> str:
         tokens = [self.words[number].replace(" ", _SPACE) for number in ids if number >= len(SPECIAL)]
         return text.join_words(text.split_words(_tokenizer(self.source).convert_tokens_to_string(tokens)), opening)
+
+    @cached_property
+    def names(self) -> frozenset[int]:
+        return frozenset()  # a capital here is mostly the start of a sentence
 
     def originals(self) -> list[int]:
         """Each token's number in GPT-2; the special ones are all its end-of-text."""

@@ -39,7 +39,11 @@ class Batch:
 
     def tokens(self, vocabulary: Vocabulary, slots: int) -> Tensor:
         """[windows, panels, slots]. Of a passage of several sentences, each batch draws one."""
-        rows = [random.choice(vocabulary.sentences(text, slots)) for text in self.texts]
+        rows = []
+        for text in self.texts:
+            sentences = vocabulary.sentences(text, slots)
+            # Taken out of its passage, a sentence that names someone stands alone better than one that says "she".
+            rows.append(random.choice([ids for ids in sentences if not vocabulary.names.isdisjoint(ids)] or sentences))
         padded = torch.tensor([row + [PAD] * (slots - len(row)) for row in rows], device=self.features.device)
         return padded.view(*self.roles.shape, slots)
 

@@ -18,7 +18,7 @@ from vstory.narrators.diffuvst.network import Denoiser, KeysAndValues, Shape
 from vstory.narrators.diffuvst.sampler import DiffuVST, Draft
 from vstory.narrators.diffuvst.unmasking import Unmasking
 from vstory.narrators.lessons import Batch, Material, Noise, Stage
-from vstory.narrators.protocol import Window, roles_of
+from vstory.narrators.protocol import Window, marked, roles_of
 from vstory.options import Options
 
 PICTURE_SLOTS = 1 + TAGS
@@ -170,7 +170,7 @@ class AbsorbingDiffuVST(DiffuVST):
     def stages(self, material: Material) -> list[Stage]:
         tagging = Stage(
             "adapter",
-            lambda batch: self.adapter.loss(batch, self.vocabulary),
+            lambda batch: self.adapter.loss(batch, self.vocabulary, torch.tensor(self.vocabulary.penalised)),
             [([self.adapter.evidence, self.adapter.prior], 1.0)],
             learning_rate=3e-3,
             epochs=42,
@@ -195,11 +195,24 @@ class AbsorbingDiffuVST(DiffuVST):
     def adapt(self, material: Material) -> list[Stage]:
         from vstory.narrators.diffuvst.new_words import learn_words
 
-        learn_words(self, material.texts)
-        groups = self._denoiser_parameters(embeddings=2.0)
-        return [
-            Stage("fine-tune", self.loss, groups, 1e-4, epochs=2, batch_panels=32, least_steps=120, keeps_best=False)
-        ]
+        names = learn_words(self, material.texts)
+        # The adapter learns to see each name in its pictures, so that the name comes with them and not with others.
+        recognising = Stage(
+            "adapter",
+            lambda batch: self.adapter.loss(batch, self.vocabulary, marked(names, self.vocabulary)),
+            [([self.adapter.evidence], 1.0)],
+            learning_rate=0.12,
+            epochs=1,
+            least_steps=120,
+            batch_panels=256,
+            time_share=0.15,
+            keeps_best=False,
+        )
+        groups = self._denoiser_parameters(embeddings=20.0)
+        tuning = Stage(
+            "denoiser", self.loss, groups, 4e-5, epochs=2, batch_panels=32, least_steps=120, keeps_best=False
+        )
+        return [recognising, tuning] if names else [tuning]
 
     def _denoiser_parameters(self, embeddings: float) -> list[tuple[list[Tensor], float]]:
         words = self.denoiser.words.weight

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vstory.decoding.text import lower_words
+from vstory.decoding.text import lower_words, split_words
 from vstory.decoding.vocabulary import Vocabulary
 from vstory.narrators.lessons import Batch, Material
 
@@ -36,9 +36,9 @@ class Adapter(nn.Module):
     def initialise(self, vocabulary: Vocabulary, material: Material) -> None:
         """Start from the backbone's own idea of each word, and from how often the word occurs."""
         panels = zip(material.texts, material.scenes, strict=True)
-        uses = Counter(word for text, scene in panels for word in _words(f"{scene} {text}"))
+        uses = Counter(word for text, scene in panels for word in set(lower_words(f"{scene} {text}")))
         described = [scene or text for text, scene in zip(material.texts, material.scenes, strict=True)]
-        in_scenes = Counter(word for scene in described for word in _words(scene))
+        in_scenes = Counter(word for scene in described for word in set(lower_words(scene)))
         content = torch.tensor(vocabulary.penalised)
         prompts = [f"a picture of {word}" for word, kept in zip(vocabulary.words, content, strict=True) if kept]
         ideas = functional.normalize(material.encode(prompts), dim=-1)
@@ -47,22 +47,21 @@ class Adapter(nn.Module):
         often = torch.tensor([in_scenes[word] >= material.least_uses(3) for word in vocabulary.words])
         self.is_concept.copy_(content & often)
 
-    def loss(self, batch: Batch, vocabulary: Vocabulary) -> Tensor:
-        """Binary cross-entropy for the content words of scene and sentence, summed over words."""
+    def loss(self, batch: Batch, vocabulary: Vocabulary, learnt: Tensor) -> Tensor:
+        """Binary cross-entropy for the words of scene and sentence, summed over those that `learnt` marks."""
         odds = (self(batch.features) + self.prior).flatten(0, 1).float()
         present = [
-            (row, vocabulary.index[word])
+            (row, word)
             for row, (text, scene) in enumerate(zip(batch.texts, batch.scenes, strict=True))
-            for word in _words(f"{scene} {text}")
-            if word in vocabulary.index
+            for word in set(vocabulary.ids(_words(f"{scene} {text}")))
         ]
-        rows, words = torch.tensor(present, dtype=torch.long, device=odds.device).view(-1, 2).T
-        content = torch.tensor(vocabulary.penalised, device=odds.device).float()
+        rows, words = torch.tensor(present, device=odds.device).T
+        weight = learnt.to(odds)
         # The targets are nearly all zero, so they are never laid out in full.
-        total = (functional.softplus(odds).sum(dim=0) * content).sum() - (odds[rows, words] * content[words]).sum()
+        total = (functional.softplus(odds).sum(dim=0) * weight).sum() - (odds[rows, words] * weight[words]).sum()
         return total / len(odds)
 
 
 @lru_cache(maxsize=2**18)
 def _words(text: str) -> frozenset[str]:
-    return frozenset(lower_words(text))
+    return frozenset(split_words(text))
