@@ -196,20 +196,7 @@ def test_a_time_budget_ends_the_run(data, monkeypatch):
 
 def test_two_cpu_processes_share_the_batches(data):
     out = data.parent / "out"
-    outcome = python(
-        *launch,
-        "train",
-        data,
-        "--out",
-        out,
-        *TINY_DENOISER,
-        "--epochs",
-        250,
-        "--learning-rate",
-        3e-3,
-        "--device",
-        "cpu",
-    )
+    outcome = launch_two("train", data, "--out", out, *TINY_DENOISER, "--epochs", 250, "--learning-rate", 3e-3)
     assert outcome.code == 0 and outcome.err.count("Saved in") == 1, outcome.err
     assert json.loads((out / "history.json").read_text())[-1]["step"] == 250  # one process takes two steps an epoch
     assert str(vstory.load(out).narrate(data / "forwards", diversity=0)).splitlines() == SENTENCES

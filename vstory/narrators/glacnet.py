@@ -20,7 +20,7 @@ State = tuple[Tensor, Tensor]
 class Settings(protocol.Settings):
     width: Size = 384
     word_width: Size = 256
-    dropout: Share = 0.15
+    dropout: Share = 0.2
     count_penalty: Annotated[float, Meta(ge=0)] = 5.0
     least_uses: Count = 3
 
@@ -44,7 +44,10 @@ class GlacNet(Autoregressive):
         )
         self.words = nn.Embedding(len(vocabulary), settings.word_width)
         self.decoder = nn.LSTM(settings.word_width + width, width, 2, batch_first=True, dropout=dropout)
+        # Without a way round the LSTM, the decoder learns to lean on the story so far and ignores the picture.
+        self.shortcut = nn.Linear(width, width)
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Dropout(dropout), nn.Linear(width, len(vocabulary)))
+        nn.init.normal_(self.shortcut.weight, std=0.2 / width**0.5)
         # At PyTorch's default scale the picture barely reaches the top of two LSTM layers.
         for name, weight in self.decoder.named_parameters():
             if name.startswith("weight_ih"):
@@ -62,7 +65,7 @@ class GlacNet(Autoregressive):
         order = padding.long().argsort(dim=1, stable=True)[:, : int((~padding).sum(dim=1).max())]
         pictures = glocal.gather(1, (order // inputs.shape[2])[..., None].expand(-1, -1, glocal.shape[2]))
         hidden, _ = self.decoder(torch.cat([self.words(inputs.flatten(1).gather(1, order)), pictures], dim=-1))
-        return word_loss(self.head, hidden, targets.flatten(1).gather(1, order))
+        return word_loss(self.head, hidden + self.shortcut(pictures), targets.flatten(1).gather(1, order))
 
     def reader(self, features: Tensor, roles: Tensor) -> Begin:
         glocal = self.encode(features, roles)
@@ -86,7 +89,7 @@ class GlacNet(Autoregressive):
 
     def stages(self, material: Material) -> list[Stage]:
         groups = [(self.parameters(), 1.0)]
-        return [Stage("narrator", self.loss, groups, 3e-3, epochs=30, batch_panels=256, weight_decay=0.05, patience=5)]
+        return [Stage("narrator", self.loss, groups, 2e-3, epochs=8, batch_panels=256, weight_decay=0.05, patience=5)]
 
 
 class _Decoder:
@@ -99,7 +102,9 @@ class _Decoder:
         hidden, self.state = model.decoder(torch.cat([model.words(tokens), self.glocal], dim=-1)[:, None], self.state)
         self.uses = self.uses.scatter_add(1, tokens[:, None], torch.ones_like(self.uses[:, :1]))
         # The count penalty: p / (1 + 5 x uses in the story so far), renormalised.
-        return (model.head(hidden[:, 0]).float() - (self.penalty * self.uses).log1p()).log_softmax(dim=-1)
+        return (
+            model.head(hidden[:, 0] + model.shortcut(self.glocal)).float() - (self.penalty * self.uses).log1p()
+        ).log_softmax(dim=-1)
 
     def select(self, rows: Tensor) -> None:
         self.glocal, self.uses = self.glocal[rows], self.uses[rows]

@@ -95,8 +95,8 @@ class Gpt2(nn.Module):
         if torch.is_autocast_enabled(device := embeddings.device.type):
             for _, layer in self._layers():  # autocast would convert frozen weights again at every step
                 layer.to(torch.get_autocast_dtype(device))
-        output = self.frozen(inputs_embeds=embeddings, past_key_values=past, use_cache=remember)
-        return output.last_hidden_state, output.past_key_values
+        output = self.frozen(inputs_embeds=embeddings, cache=past, use_cache=remember)
+        return output.last_hidden_state, output.cache
 
     def logits(self, hidden: Tensor) -> Tensor:
         return self.frozen.head(hidden).float() + self.word_bias

@@ -60,7 +60,7 @@ class Gru(Autoregressive):
 
     def stages(self, material: Material) -> list[Stage]:
         groups = [(self.parameters(), 1.0)]
-        return [Stage("narrator", self.loss, groups, 2e-3, epochs=20, batch_panels=256, weight_decay=0.05, patience=5)]
+        return [Stage("narrator", self.loss, groups, 2e-3, epochs=10, batch_panels=256, weight_decay=0.05, patience=5)]
 
 
 class _Decoder:
