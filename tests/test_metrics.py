@@ -126,6 +126,10 @@ def test_another_systems_stories_are_scored_against_every_reference(data, tmp_pa
 def test_saved_stories_score_as_the_narrator_did_and_steps_are_drawn(data, tmp_path):
     told = scores(data, "--quick", "-o", tmp_path / "told.jsonl")
     assert told == scores(data, "--quick", "--predictions", tmp_path / "told.jsonl") and told[0]["CIDEr-D"] > 20
+    assert (
+        json.loads((tmp_path / "told.jsonl").read_text().splitlines()[0])["panels"][1]["text"]
+        == run("narrate").lines[1]
+    )
     table = run("evaluate", data, "--quick", "--steps", "1,4", "--plot", tmp_path / "steps.png")
     assert "diffuvst @1" in table.out and "diffuvst @4" in table.out
     assert Image.open(tmp_path / "steps.png").width > 500

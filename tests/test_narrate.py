@@ -21,9 +21,9 @@ from vstory.options import Options
 
 IN_FLOAT32 = [
     "A fox sat in the forest, waiting for butterflies.",
-    "He leaped after butterflies, but they were far away.",
+    "He leaped after butterflies, but they were away.",
     "He leaped into the pond to find them.",
-    "Then he found a tree and had some apple.",
+    "Then he found a tree and had an apple.",
     "That night he slept soundly under the moon.",
 ]
 
@@ -100,10 +100,10 @@ def test_like_pictures_do_not_get_the_same_sentence(teller):
 
 
 def test_diversity_keeps_sentences_apart(teller):
-    def words(diversity):
-        return len(set(str(teller.narrate([SAMPLE / "4.png"] * 6, diversity=diversity)).split()))
+    def apples(diversity):
+        return str(teller.narrate([SAMPLE / "4.png"] * 6, diversity=diversity)).count("apple")
 
-    assert words(4) > words(0)
+    assert apples(6) < apples(0)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 30])

@@ -53,15 +53,22 @@ def train(data, *arguments, out="out"):
             "--learning-rate",
             1e-2,
         ],
-        ["--model", "tapm", "--epochs", 30, "--learning-rate", 2e-3],
     ],
-    ids=["default", "paper", "gru", "glacnet", "tapm"],
+    ids=["default", "paper", "gru", "glacnet"],
 )
 def test_each_recipe_learns_to_tell_its_training_stories(data, recipe):
     teller = vstory.load(train(data, *recipe))
     options = {"seed": 5} if "paper" in recipe else {"diversity": 0}
     assert str(teller.narrate(data / "forwards", **options)).splitlines() == SENTENCES
     assert str(teller.narrate(data / "backwards", **options)).splitlines() == BACKWARDS
+
+
+def test_tapm_adapts_then_fine_tunes_and_stores_only_its_changes(data):
+    folder = train(data, "--model", "tapm", "--set", "rank=2", "--epochs", 6)
+    checks = json.loads((folder / "history.json").read_text())
+    losses = [check["validation_loss"] for check in checks if check["stage"] == "fine-tune"]
+    assert checks[0]["stage"] == "adaptation" and losses[-1] < 0.7 * losses[0]
+    assert (folder / "model.safetensors").stat().st_size < 10e6
 
 
 def test_the_paper_recipe_freezes_what_the_paper_freezes(data):

@@ -46,7 +46,7 @@ def runs_of(checkpoints: Sequence[Checkpoint], options: Options, counts: Sequenc
         defaults = checkpoint.config.options
         asked = [replace(options, steps=count) for count in counts]
         fitting = dict.fromkeys(one.only(defaults) if len(checkpoints) > 1 else one for one in asked)
-        runs += [(checkpoint, one.completed(defaults, checkpoint.name)) for one in fitting]
+        runs += [(checkpoint, replace(one, steps=one.completed(defaults, checkpoint.name).steps)) for one in fitting]
     return runs
 
 

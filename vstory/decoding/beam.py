@@ -35,7 +35,6 @@ class Search:
     beams: int
     max_length: int
     length_power: float = 1.0  # finished sentences are ranked by score / length ** length_power
-    adjust: Callable[[Tensor], Tensor] | None = None  # changes each step's [stories, beams, words] scores
 
     def sentence(self, decoder: Decoder, cost: Tensor, given: Sequence[Sequence[int]]) -> list[list[int]]:
         """Each story's best sentence that starts with its `given` tokens, where each word costs `cost` more."""
@@ -49,7 +48,6 @@ class Search:
         for position in range(self.max_length):
             live = tokens.shape[1]
             step = decoder.step(tokens[..., -1].flatten()).view(stories, live, words) - cost[:, None]
-            step = self.adjust(step) if self.adjust else step
             only = torch.where(tokens[..., -1] == END, END, forced[:, position, None])[..., None]
             step = torch.where(only < 0, step, torch.where(every_word == only, 0.0, -torch.inf))
             scores, best = (scores[..., None] + step).flatten(1).topk(min(self.beams, live * words))

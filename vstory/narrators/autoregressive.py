@@ -11,7 +11,7 @@ from vstory.decoding.beam import END, START, Decoder, Search, hamming
 from vstory.decoding.text import STOPS
 from vstory.decoding.vocabulary import UNKNOWN
 from vstory.narrators.lessons import Batch
-from vstory.narrators.protocol import Narrator, Watcher, Window, gumbel, marked, roles_of
+from vstory.narrators.protocol import CHOICES, Narrator, Watcher, Window, draw_luck, marked, roles_of
 from vstory.options import Options
 
 SENTENCE_TOKENS = 24
@@ -37,13 +37,15 @@ class Autoregressive(Narrator):
         stops = marked([vocabulary.index[stop] for stop in STOPS], vocabulary).to(device)
         begin = self.reader(self.centred(windows), roles_of(windows).to(device))
 
+        search = Search(options.beams or 1, SENTENCE_TOKENS + 1)
+        luck = draw_luck(windows, (len(by_panel), search.max_length, search.beams), options).to(device)
+
         def begin_sentence(written: list[list[list[int]]]) -> Decoder:
             if watch:
                 watch([vocabulary.spell(sentences[0]) for sentences in written])
-            return _EndsAtStop(begin(written), stops)
+            decoder = _EndsAtStop(begin(written), stops)
+            return _Drawn(decoder, luck[:, len(written)]) if any(w.seed is not None for w in windows) else decoder
 
-        seeded = any(window.seed is not None for window in windows)
-        search = Search(options.beams or 1, SENTENCE_TOKENS + 1, adjust=_luck(windows, options) if seeded else None)
         written = search.story(
             begin_sentence,
             given,
@@ -99,13 +101,17 @@ class _EndsAtStop:
         self.decoder.select(rows)
 
 
-def _luck(windows: Sequence[Window], options: Options) -> Callable[[Tensor], Tensor]:
-    """Gumbel noise on each beam's likeliest few words, for the windows that have a seed."""
-    generators = [None if window.seed is None else window.generator() for window in windows]
+class _Drawn:
+    """Gumbel noise on each beam's likeliest few words, which turns the search into a draw."""
 
-    def adjust(scores: Tensor) -> Tensor:
-        best, words = scores.topk(min(5, scores.shape[-1]))
-        noise = torch.stack([gumbel(best.shape[1:], g) if g else torch.zeros(best.shape[1:]) for g in generators])
-        return scores.scatter(-1, words, best + (options.temperature or 0.0) * noise.to(scores.device))
+    def __init__(self, decoder: Decoder, luck: Tensor) -> None:
+        self.decoder = decoder
+        self.luck = iter(luck.unbind(1))  # [stories, beams, choices] for each step
 
-    return adjust
+    def step(self, tokens: Tensor) -> Tensor:
+        scores, luck = self.decoder.step(tokens), next(self.luck)
+        best, words = scores.topk(CHOICES)
+        return scores.scatter(-1, words, best + luck[:, : len(tokens) // len(luck)].flatten(0, 1))
+
+    def select(self, rows: Tensor) -> None:
+        self.decoder.select(rows)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from vstory.narrators.lessons import Material, Stage
     from vstory.story import Picture
 
+CHOICES = 5  # likeliest words that a seeded story draws from
+
 Size = Annotated[int, msgspec.Meta(ge=1, le=8192)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=64)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -122,5 +124,13 @@ def marked(ids: Iterable[int], vocabulary: Vocabulary) -> Tensor:
     return torch.zeros(len(vocabulary), dtype=torch.bool).index_fill_(0, torch.tensor(list(ids)), True)
 
 
-def gumbel(shape: Sequence[int], generator: torch.Generator) -> Tensor:
-    return -torch.empty(shape).exponential_(generator=generator).clamp_(min=1e-20).log()
+def draw_luck(windows: Sequence[Window], shape: Sequence[int], options: Options) -> Tensor:
+    """Gumbel noise, [windows, *shape, CHOICES], and none without a seed. Adding it and taking the best is sampling.
+
+    It is all drawn at the start, so that a story's draws do not depend on the others in its batch.
+    """
+    luck = torch.ones(len(windows), *shape, CHOICES)
+    for window, own in zip(windows, luck, strict=True):
+        if window.seed is not None:
+            own.exponential_(generator=window.generator())
+    return -(options.temperature or 0.0) * luck.clamp_(min=1e-20).log()

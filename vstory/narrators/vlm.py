@@ -5,7 +5,9 @@ from typing import Any, ClassVar
 
 import regex
 import torch
+from transformers import EosTokenCriteria, StoppingCriteriaList
 
+from vstory.decoding.text import STOPS
 from vstory.decoding.vocabulary import Vocabulary
 from vstory.directions import Cue
 from vstory.hub import Repository
@@ -38,6 +40,8 @@ class Vlm(Narrator):
         self.processor = load_pretrained("AutoProcessor", self.folder)
         # Tiling a picture would make each sentence take ten times as long.
         self.processor.image_processor.do_image_splitting = False
+        # It stops at its first full stop, so that it is not timed on words that would be thrown away.
+        self.stop = StoppingCriteriaList([EosTokenCriteria(self.processor.tokenizer.convert_tokens_to_ids([*STOPS]))])
         self.model: Any = None
 
     def stored(self) -> dict[str, torch.Tensor]:
@@ -79,7 +83,7 @@ class Vlm(Narrator):
         prompt = f"{prompt} {cue.text}".strip() if cue.text else prompt
         inputs = self.processor(images=[decode(picture, _SIDE)], text=prompt or None, return_tensors="pt")
         inputs = inputs.to(self.model.device, self.model.dtype)
-        output = self.model.generate(**inputs, max_new_tokens=_MOST_TOKENS, eos_token_id=self._ends(), **settings)
+        output = self.model.generate(**inputs, max_new_tokens=_MOST_TOKENS, stopping_criteria=self.stop, **settings)
         text = self.processor.decode(output[0], skip_special_tokens=True)
         if "input_ids" in inputs:
             text = text.removeprefix(self.processor.decode(inputs["input_ids"][0], skip_special_tokens=True))
@@ -87,12 +91,6 @@ class Vlm(Narrator):
         if cue.text:
             return cue.text + " " * text[:1].isspace() + sentence
         return sentence[:1].upper() + sentence[1:]
-
-    def _ends(self) -> list[int]:
-        """It stops at its first full stop, so that it is not timed on words that would be thrown away."""
-        tokenizer = self.processor.tokenizer
-        usual = self.model.generation_config.eos_token_id or tokenizer.sep_token_id
-        return [*(usual if isinstance(usual, list) else [usual]), *tokenizer.convert_tokens_to_ids([".", "!"])]
 
 
 def _turn(role: str, text: str, *, picture: bool) -> dict[str, Any]:

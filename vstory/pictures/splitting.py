@@ -79,20 +79,20 @@ def _cut(ink: np.ndarray, box: Box, smallest: float, right_to_left: bool) -> lis
     """Cut into tiers, each tier into columns, and so on until nothing can be cut."""
     left, top, right, bottom = box
     region = ink[top:bottom, left:right]
-    parts = [(left, top + start, right, top + end) for start, end in _bands(region.mean(axis=1), smallest)]
-    if parts == [box]:
-        parts = [(left + start, top, left + end, bottom) for start, end in _bands(region.mean(axis=0), smallest)]
-        if parts == [box]:
-            return parts
-        if right_to_left:
-            parts.reverse()
-    return [panel for part in parts for panel in _cut(ink, part, smallest, right_to_left)]
+    # Clean gutters come first, because a tall panel crosses its neighbours' gutter just as a balloon does.
+    for bridged in (False, True):
+        tiers = [(left, top + a, right, top + b) for a, b in _bands(region.mean(axis=1), smallest, bridged)]
+        columns = [(left + a, top, left + b, bottom) for a, b in _bands(region.mean(axis=0), smallest, bridged)]
+        for parts in (tiers, columns[::-1] if right_to_left else columns):
+            if parts != [box]:
+                return [panel for part in parts for panel in _cut(ink, part, smallest, right_to_left)]
+    return [box]
 
 
-def _bands(cover: np.ndarray, smallest: float) -> list[tuple[int, int]]:
+def _bands(cover: np.ndarray, smallest: float, bridged: bool) -> list[tuple[int, int]]:
     """The stretches between gutters, given how much of each line is ink."""
     gutter = cover <= _SPECKS
-    for start, end in _runs(cover <= _BRIDGE):
+    for start, end in _runs(cover <= _BRIDGE) if bridged else ():
         before, after = cover[max(start - 3, 0) : start], cover[end : end + 3]
         if 2 <= end - start < smallest / 2 and min(before.max(initial=0), after.max(initial=0)) >= _RULED:
             gutter[start:end] = True

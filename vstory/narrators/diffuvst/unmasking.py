@@ -7,13 +7,12 @@ from torch import Tensor
 
 from vstory.decoding.text import STOPS
 from vstory.decoding.vocabulary import MASK, PAD, UNKNOWN, Vocabulary
-from vstory.narrators.protocol import Window, gumbel, marked
+from vstory.narrators.protocol import CHOICES, Window, draw_luck, marked
 from vstory.options import Options
 
 _REPEAT_COST = 3.0  # for each use of a word in its own sentence
 _MOST_USES = 2  # in other sentences that count towards the hamming penalty
 _LONGEST_ECHO = 3  # words that two sentences may begin with before they must part
-_CHOICES = 5  # likeliest words that a seeded story draws from
 
 
 def picks_masked_slots(device: torch.device) -> bool:
@@ -39,7 +38,7 @@ class Unmasking:
         self.penalised = torch.tensor(vocabulary.penalised, device=device)
         self.ends = marked([PAD, *vocabulary.ids(STOPS)], vocabulary).to(device)
         self.forbidden = marked([MASK, UNKNOWN, *vocabulary.forms(options.avoid)], vocabulary).to(device)
-        self.luck = _draw_luck(windows, (options.steps or 1, *given.shape[1:], _CHOICES), options).to(device)
+        self.luck = draw_luck(windows, (options.steps or 1, *given.shape[1:]), options).to(device)
 
     def step(self, left: int) -> bool:
         masked = self.tokens == MASK
@@ -57,7 +56,7 @@ class Unmasking:
             log_odds[:, PAD] = -torch.inf
         likeliest = torch.where(masked, spread(log_odds.argmax(dim=-1)), self.tokens)
         log_odds.scatter_(1, self._echoes(likeliest).flatten()[places, None], -torch.inf)
-        sureness, proposals = map(spread, self._propose(log_odds, self.luck[left - 1].flatten(0, 2)[places]))
+        sureness, proposals = map(spread, self._propose(log_odds, self.luck[:, left - 1].flatten(0, 2)[places]))
         commit = masked
         if left > 1:
             masked_before = masked.cumsum(dim=-1) - masked.long()
@@ -100,15 +99,9 @@ class Unmasking:
 
     def _propose(self, log_odds: Tensor, luck: Tensor) -> tuple[Tensor, Tensor]:
         """A word for each place, and its log-probability."""
-        best, words = log_odds.topk(_CHOICES)
+        best, words = log_odds.topk(CHOICES)
         choice = (best + luck).argmax(dim=-1, keepdim=True)
         return best.gather(-1, choice)[:, 0], words.gather(-1, choice)[:, 0]
 
     def _is_stop(self, tokens: Tensor) -> Tensor:
         return (tokens[..., None] == self.stops).any(dim=-1)
-
-
-def _draw_luck(windows: Sequence[Window], shape: tuple[int, ...], options: Options) -> Tensor:
-    """Gumbel noise for every step at once, [steps, windows, ...]: adding it and taking the best is sampling."""
-    draws = [torch.zeros(shape) if window.seed is None else gumbel(shape, window.generator()) for window in windows]
-    return (options.temperature or 0.0) * torch.stack(draws, dim=1)
