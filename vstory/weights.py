@@ -20,7 +20,7 @@ from vstory.narrators.protocol import Narrator
 from vstory.quantization import Int8Linear, quantize
 
 _SCALE = "_scale"
-_SMALLEST_QUANTIZED = 2**16  # numbers in a matrix
+_SMALLEST_QUANTIZED = 12_000  # numbers in a matrix; the low-rank changes of tapm are just above it
 
 
 def save_tensors(tensors: Mapping[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
