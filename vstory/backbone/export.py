@@ -63,7 +63,7 @@ def _calibration_pixels(side: int) -> Tensor:
     sample = [Image.fromarray(square_pixels(picture, side)) for picture in find_pictures(SAMPLE)]
     chance = np.random.default_rng(0)
     grains = [Image.fromarray(chance.integers(256, size=(n, n, 3), dtype=np.uint8)) for n in (4, 12, 40, 120)]
-    texture = np.mean([grain.resize((side, side)) for grain in grains], axis=0) * 2 - 128
+    texture = np.mean([np.asarray(grain.resize((side, side))) for grain in grains], axis=0) * 2 - 128
     colour = Image.fromarray(texture.clip(0, 255).astype(np.uint8))
     others = [colour, colour.convert("L").rotate(90), sample[0].convert("L").filter(ImageFilter.CONTOUR)]
     return torch.from_numpy(np.stack([np.asarray(image.convert("RGB")) for image in [*sample, *others]]))
