@@ -100,10 +100,10 @@ def test_like_pictures_do_not_get_the_same_sentence(teller):
 
 
 def test_diversity_keeps_sentences_apart(teller):
-    def apples(diversity):
-        return str(teller.narrate([SAMPLE / "4.png"] * 6, diversity=diversity)).count("apple")
+    def second(diversity):
+        return teller.narrate(keep={1: "A fox saw a butterfly among butterflies."}, diversity=diversity).panels[1].text
 
-    assert apples(6) < apples(0)
+    assert "butterfl" in second(0) and "butterfl" not in second(50)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 30])
