@@ -52,6 +52,14 @@ def test_a_pdf_has_a_cover_and_a_page_a_picture_and_loses_no_long_text(story, tm
     assert "".join(pdf_pages(tmp_path / "long.pdf")).count("word") == 2000
 
 
+def test_each_page_of_a_pdf_shows_its_own_picture(tmp_path):
+    colours = [(20 * n, 255 - 20 * n, 90) for n in range(12)]
+    pictures = [Picture(pixels=Image.new("RGB", (300 + 10 * n, 200), colour)) for n, colour in enumerate(colours)]
+    vstory.save(Story([Panel("stand-in 3.", picture) for picture in pictures]), tmp_path / "a.pdf")
+    for page, colour in zip(pypdfium2.PdfDocument(tmp_path / "a.pdf"), colours, strict=True):
+        assert page.render(0.2).to_pil().getpixel((84, 45)) == pytest.approx(colour, abs=4)
+
+
 def test_a_letter_that_no_font_has_is_refused_rather_than_drawn_as_a_box(story, tmp_path):
     with pytest.raises(VstoryError, match="font"):
         vstory.save(replace(story, title="\U0003fff0"), tmp_path / "a.png")

@@ -1,6 +1,8 @@
 #let story = json("story.json")
 #let wide = story.panels.filter(panel => panel.shape > 1).len() * 2 >= story.panels.len()
 #let words(passage, size) = text(size: size, dir: if passage.rtl { rtl } else { ltr }, passage.text)
+// The file is a square stand-in, which the picture replaces afterwards.
+#let picture(panel, height) = image(panel.file, width: height * panel.shape, height: height, fit: "stretch", alt: panel.alt)
 
 #set document(title: if story.title != none { story.title.text } else { "A story" })
 #set page(paper: "a4", flipped: wide, margin: (x: 18mm, top: 16mm, bottom: 18mm))
@@ -11,7 +13,9 @@
   page(align(horizon, {
     words(story.title, 44pt)
     v(4mm)
-    image(story.panels.first().file, width: 60%, height: 50%, fit: "contain", alt: story.panels.first().alt)
+    let first = story.panels.first()
+    let (width, height) = if wide { (157mm, 88mm) } else { (104mm, 131mm) }
+    picture(first, calc.min(height, width / first.shape))
   }))
 }
 
@@ -25,7 +29,7 @@
     // The picture takes what its words leave; words that need more than half a page run on to the next.
     let height = calc.min(calc.max(room.height - needed, room.height / 2), room.width / panel.shape)
     v(calc.max(0pt, (room.height - needed - height) / 2))
-    block(radius: 3mm, clip: true, below: 10mm, image(panel.file, height: height, alt: panel.alt))
+    block(radius: 3mm, clip: true, below: 10mm, picture(panel, height))
     passage
   })
 }
