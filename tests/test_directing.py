@@ -68,6 +68,8 @@ def test_explain_shows_what_was_seen_and_see_and_avoid_correct_it(teller):
         ("The dog saw a small, brave girl.", "Rex saw Mia."),
         ("The girl and her dog ran to the dog house.", "Mia and Rex ran to the dog house."),
         ("Two girls met another girl and the other girl.", None),
+        ("There was once a little girl who sang.", "There was once a little girl named Mia who sang."),
+        ("In a hut lived a girl and a dog.", "In a hut lived a girl named Mia and Rex."),
         ("She was a brave girl.", None),
     ],
 )
@@ -77,7 +79,7 @@ def test_names_take_the_place_of_whole_phrases(sentence, expected):
 
 def test_a_name_is_used_throughout_and_remembered_by_the_story(teller):
     story = teller.narrate(names={"fox": r"Zoë\1"}, keep={4: "The fox ate."})
-    assert story.panels[0].text.startswith(r"Zoë\1 ") and story.panels[3].text == "The fox ate."
+    assert r"Zoë\1" in story.panels[0].text and story.panels[3].text == "The fox ate."
     assert teller.narrate(story, keep={1: "..."}).panels[0].text.count("Zoë") == 1
 
 

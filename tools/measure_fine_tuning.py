@@ -15,7 +15,7 @@ from vstory.datasets import read_records
 
 
 def write_stories(stories: list[vstory.Story], path: Path) -> Path:
-    path.write_text("".join(json.dumps(story.to_dict(path.parent)) + "\n" for story in stories))
+    path.write_text("".join(story.to_line(path.parent) for story in stories))
     return path
 
 

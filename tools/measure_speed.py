@@ -4,6 +4,7 @@ python tools/measure_speed.py PHOTOS [JOB ...]
 """
 
 import io
+import multiprocessing
 import os
 import statistics
 import subprocess
@@ -12,11 +13,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from PIL import Image
-
-import vstory
-from vstory.pictures import decode, find_pictures, story_folders
-
 COUNTS = (1, 5, 50, 500)
 SIZES = {"thumbnails": (160, 120), "12 MP": (4000, 3000)}
 VSTORY = [sys.executable, "-m", "vstory"]
@@ -24,6 +20,11 @@ VSTORY = [sys.executable, "-m", "vstory"]
 
 def make_folders(photos: Path, root: Path) -> None:
     """Bytes after a JPEG's end make each copy new to the cache, and change nothing else."""
+    from PIL import Image
+
+    import vstory
+    from vstory.pictures import decode, find_pictures, story_folders
+
     sources = [decode(picture) for picture in find_pictures(story_folders(photos))[::6][:20]]
     for kind, size in SIZES.items():
         grain = Image.effect_noise(size, 40).convert("RGB")  # so that files are as large as a camera's
@@ -91,7 +92,10 @@ def cold_start(folder: Path) -> None:
 def main(photos: Path, jobs: list[str]) -> None:
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
-        make_folders(photos, root)
+        # A child's peak memory starts from its parent's, so this process stays small.
+        maker = multiprocessing.Process(target=make_folders, args=(photos, root))
+        maker.start()
+        maker.join()
         for job in jobs or [
             "cold",
             "narrate",

@@ -12,14 +12,22 @@ _NOT_THIS_ONE = {"second", "third", "next", "last", "older", "younger", "bigger"
 _ADJECTIVE = rf"(?!(?:{'|'.join(map(regex.escape, sorted(FREE_TO_REPEAT | _NOT_THIS_ONE)))})\b)[\p{{L}}-]+,? "
 # "She was a brave girl" describes her, and does not refer to her.
 _DESCRIBING = r"(?<!\b(?:was|is|be|became|like|as|such|what) (?=an? ))"
+_INTRODUCING = r"\b(?:there was once|there once was|lived)"
 _COMPOUNDS = "house|food|bowl|park|show|bed|door|cub|cubs|costume|mask|cage|feeder|bath|flap|tracks"
 
 
 def named(sentence: str, names: Mapping[str, str]) -> str:
     for noun, name in names.items():
-        phrase = rf"(?:{_DETERMINERS}) (?:{_ADJECTIVE}){{0,2}}?|(?<=^|[.!] )"
-        pattern = rf"{_DESCRIBING}\b(?:{phrase}){regex.escape(noun.strip())}\b(?!-| (?:{_COMPOUNDS})\b)"
-        sentence = regex.sub(pattern, name.replace("\\", r"\\"), sentence, flags=regex.IGNORECASE)
+        literal = name.replace("\\", r"\\")
+        who = rf"{regex.escape(noun.strip())}\b(?!-| (?:named|{_COMPOUNDS})\b)"
+        adjectives = rf"(?:{_ADJECTIVE}){{0,2}}?"
+        # "There was once Mia who..." is no sentence, so there she is introduced.
+        introduced = (
+            rf"(?<={_INTRODUCING} )an? {adjectives}{who}|{_DESCRIBING}\ban? {adjectives}{who}(?= (?:who|that) )"
+        )
+        sentence = regex.sub(introduced, rf"\g<0> named {literal}", sentence, flags=regex.IGNORECASE)
+        pattern = rf"{_DESCRIBING}\b(?:(?:{_DETERMINERS}) {adjectives}|(?<=^|[.!] )){who}"
+        sentence = regex.sub(pattern, literal, sentence, flags=regex.IGNORECASE)
     return sentence
 
 
