@@ -1,9 +1,10 @@
 import json
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
-from conftest import run, spawn
+from conftest import SENTENCES, run, spawn
 from hub_server import Repo
 
 import vstory
@@ -47,6 +48,10 @@ def test_a_folder_can_be_the_default_and_brings_its_own_option_defaults(copy, te
 def test_a_bad_config_gets_one_line(copy, changes, words):
     edit(copy, **changes)
     assert run("narrate", "--model", copy).refused("mine", words)
+
+
+def test_a_checkpoint_that_the_first_release_wrote_still_tells_its_story(teller):
+    assert run("narrate", "--model", Path(__file__).parent / "released/format-1").lines == SENTENCES
 
 
 def test_bad_weights_get_one_line(copy):

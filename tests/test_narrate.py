@@ -99,6 +99,12 @@ def test_like_pictures_do_not_get_the_same_sentence(teller):
     assert len({panel.text for panel in teller.narrate([SAMPLE / "4.png"] * 8, diversity=0).panels}) == 8
 
 
+def test_a_long_story_of_one_picture_repeats_no_sentence_and_breaks_none_off(teller):
+    texts = [panel.text for panel in teller.narrate([SAMPLE / "1.png"] * 30, diversity=0).panels]
+    assert len(set(texts)) == 30
+    assert not any(re.search(r"\b(a|an|the|and|but|their)[.!]$", text) for text in texts)
+
+
 def test_diversity_keeps_sentences_apart(teller):
     def second(diversity):
         return teller.narrate(keep={1: "A fox saw a butterfly among butterflies."}, diversity=diversity).panels[1].text
@@ -213,7 +219,7 @@ def test_bad_input_gets_one_line(tmp_path, panels):
     assert run("narrate", panels, "--device", "cuda:99").refused("cuda:99", "--device cpu")
     assert run("narrate", panels, "--device", "abacus").refused("abacus")
     assert run("narrate", panels, "--model", "nobody").refused("nobody", "diffuvst")
-    assert run("narrate", panels, "--beams", 3).refused("--beams")
+    assert run("narrate", panels, "--model", "gru", "--steps", 3).refused("--steps")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from vstory.story import Panel, Picture, Story
 if TYPE_CHECKING:
     from vstory.storyteller import Storyteller
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Panel", "Picture", "Story", "VstoryError", "__version__", "load", "save"]
 
 

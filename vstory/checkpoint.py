@@ -14,7 +14,7 @@ from vstory.decoding.vocabulary import SPECIAL, Vocabulary
 from vstory.errors import VstoryError
 from vstory.files import MODELS
 from vstory.hub import Repository
-from vstory.narrators import KINDS
+from vstory.narrators import KINDS, TAGGING
 from vstory.options import LIMITS, Options
 from vstory.story import read_json
 
@@ -69,6 +69,10 @@ class Checkpoint:
             return cls(name, MODELS / "vlm", config)
         folder = MODELS / name if name in bundled() and not is_path else _folder_of(name)
         return cls(name, folder, read_config(folder))
+
+    def require_tags(self) -> None:
+        if self.config.narrator not in TAGGING:
+            raise VstoryError(f"{self.name} has no adapter that names what it sees: give a DiffuVST or a teacher.")
 
     def is_downloaded(self) -> bool:
         """Whether the pretrained model that it builds on, if any, is on this machine."""

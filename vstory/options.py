@@ -30,6 +30,11 @@ class Options:
             if value is not None and (math.isnan(value) or not low <= value <= high):
                 raise VstoryError(f"{name} must be from {low} to {high}, not {value}.")
 
+    @property
+    def first_seed(self) -> int | None:
+        """Of options as the user gave them: asking for a temperature is asking for a drawn story."""
+        return 0 if self.seed is None and self.temperature else self.seed
+
     def only(self, defaults: Mapping[str, float]) -> "Options":
         """Without those that a narrator with these defaults does not have."""
         absent: dict[str, Any] = {name: None for name in LIMITS if name not in defaults}
@@ -40,6 +45,4 @@ class Options:
             if getattr(self, name) is not None and name not in defaults:
                 raise VstoryError(f"{narrator} has no use for --{name}: leave it out.")
         missing: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(self, name) is None}
-        if self.seed is None and self.temperature:
-            missing["seed"] = 0  # asking for a temperature is asking for a drawn story
         return replace(self, **missing)

@@ -79,6 +79,10 @@ class Story:
     def to_json(self, folder: Path | None = None) -> str:
         return dump_json(self.to_dict(folder))
 
+    def to_line(self, folder: Path | None = None) -> str:
+        """For a .jsonl file."""
+        return json.dumps(self.to_dict(folder)) + "\n"
+
     @classmethod
     def from_dict(cls, data: Any, folder: Path, where: str) -> Story:
         """Read a story file's object, whose paths are relative to `folder`. Errors begin with `where`."""

@@ -64,7 +64,7 @@ class Storyteller:
         """Made in one batch. Seeds that repeat an earlier story are replaced, as long as that helps."""
         if not 1 <= takes <= MAX_TAKES:
             raise VstoryError(f"takes must be from 1 to {MAX_TAKES}, not {takes}.")
-        first = self.completed(options).seed
+        first = options.first_seed
         later = count((first or 0) + 1)
         features = self.encode(job)
         stories: dict[str, Story] = {}
@@ -84,7 +84,7 @@ class Storyteller:
         self, job: Job, features: Tensor, options: Options, seeds: Sequence[int | None] | None = None
     ) -> list[Story]:
         """A story for each seed, or for the options' own, from features that `encode` gave."""
-        seeds = [self.completed(options).seed] if seeds is None else seeds
+        seeds = [options.first_seed] if seeds is None else seeds
         return self._stories(
             [Telling(job, seed, features.__getitem__, self.narrator.window_panels) for seed in seeds], options
         )
@@ -115,7 +115,7 @@ class Storyteller:
         return options.completed(self.checkpoint.config.options, self.checkpoint.name)
 
     def _tellings(self, jobs: Sequence[Job], options: Options) -> list[Telling]:
-        seed = self.completed(options).seed
+        seed = options.first_seed
         return [Telling(job, seed, partial(self.encode, job), self.narrator.window_panels) for job in jobs]
 
     def _stories(self, tellings: Sequence[Telling], options: Options) -> list[Story]:

@@ -13,6 +13,7 @@ from vstory.narrators.protocol import Window
 from vstory.story import Panel
 
 CONTEXT = 2  # finished sentences that each later window starts from
+REMEMBERED = 64  # sentences before those, which it may not repeat
 
 
 class Telling:
@@ -36,7 +37,8 @@ class Telling:
         features = torch.cat([self._context, self.encode(slice(done, end))])
         self._context = features[-CONTEXT:]
         pictures = [self.job.pictures.pictures[place] for place in self.job.places[start:end]]
-        return Window(features, pictures, self.cues[start:end], start, end == total, self.seed)
+        earlier = [cue.text for cue in self.cues[max(0, start - REMEMBERED) : start]]
+        return Window(features, pictures, self.cues[start:end], start, end == total, self.seed, earlier)
 
     def accept(self, window: Window, sentences: Sequence[str], seen: Sequence[dict[str, float]] | None) -> list[Panel]:
         """Take in what the narrator wrote, and give the panels that are new."""

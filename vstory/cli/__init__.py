@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from vstory import __version__
-from vstory.cli import benchmark, compare, evaluate, narrate, push, train
+from vstory.cli import benchmark, compare, distill, evaluate, narrate, push, train
 from vstory.cli.console import complain, set_up
 from vstory.errors import ManyErrors, VstoryError, first_line
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 for command in (narrate.narrate, compare.compare, benchmark.benchmark, train.train, evaluate.evaluate, push.push):
     app.command()(command)
+app.add_typer(distill.app, name="distill")
 
 
 def _print_version(wanted: bool) -> None:

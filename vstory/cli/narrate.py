@@ -16,7 +16,7 @@ def narrate(
     temperature: shared.Temperature = None,
     diversity: shared.Diversity = None,
     beams: shared.Beams = None,
-    takes: Annotated[int, option("Telling", "Offer several stories.", metavar="N")] = 1,
+    takes: Annotated[int, option("Telling", "Offer several stories.", min=1, max=MAX_TAKES, metavar="N")] = 1,
     keep: Annotated[
         list[str] | None, option("Directing", "Fix a sentence; end in ... for an opening.", metavar="N=TEXT")
     ] = None,
@@ -48,8 +48,6 @@ def narrate(
     vstory narrate                     (the bundled sample)
     vstory narrate ./panels/ --name girl=Mia -o book.html
     """
-    if not 1 <= takes <= MAX_TAKES:
-        raise typer.BadParameter(f"it must be from 1 to {MAX_TAKES}.", param_hint="--takes")
     if right_to_left and not split:
         raise typer.BadParameter("it orders the panels that --split finds: add --split.", param_hint="--right-to-left")
     if takes > 1 and (sidecar or watch):

@@ -37,7 +37,7 @@ Steps = Annotated[int | None, _limited("steps", "Denoising steps; fewer are fast
 Seed = Annotated[int | None, option("Telling", "Another story, the same every time.", metavar="N")]
 Temperature = Annotated[float | None, _limited("temperature", "How far a seeded story strays.", "X")]
 Diversity = Annotated[float | None, _limited("diversity", "Penalty on words used in other sentences.", "X")]
-Beams = Annotated[int | None, _limited("beams", "Beam width, for the baselines.", "N")]
+Beams = Annotated[int | None, _limited("beams", "Drafts kept of each sentence.", "N")]
 Device = Annotated[str | None, option("Machine", "cuda, mps or cpu; by default the first found.", metavar="NAME")]
 Precision = Annotated[
     Literal["int8", "bfloat16", "float16", "float32"] | None,
@@ -50,6 +50,21 @@ RightToLeft = Annotated[bool, option("Pictures", "Split pages in manga order.", 
 SkipBroken = Annotated[bool, option("Pictures", "Go on without what is broken.", "--skip-broken")]
 Json = Annotated[bool, option("Output", "Print JSON, and nothing else.", "--json")]
 Force = Annotated[bool, option("Output", "Replace files that exist.", "--force")]
+Out = Annotated[Path, option("Output", "The checkpoint folder to write.", metavar="DIR")]
+Resume = Annotated[bool, option("Output", "Go on from where the same command stopped.", "--resume")]
+Setting = Annotated[
+    list[str] | None, option("Narrator", "Any other setting, such as layers=4.", "--set", metavar="KEY=VALUE")
+]
+Val = Annotated[list[Path] | None, option("Data", "Validation stories; repeatable.", metavar="DATA")]
+Replay = Annotated[int, option("Data", "Ship this many training panels, for fine-tuning.", min=0, metavar="N")]
+Minutes = Annotated[float | None, option("Schedule", "Fit the schedule into this much time.", min=0.001, metavar="X")]
+Epochs = Annotated[int | None, option("Schedule", "At most this many.", min=1, metavar="N")]
+LearningRate = Annotated[float | None, option("Schedule", "At its peak.", min=1e-9, metavar="X")]
+BatchPanels = Annotated[int | None, option("Schedule", "Panels a batch, in each process.", min=1, metavar="N")]
+
+
+def settings_of(values: Sequence[str] | None) -> dict[str, str]:
+    return {key.replace("-", "_"): value for key, value in pairs(values, "--set", "layers=4")}
 
 
 def pairs(values: Sequence[str] | None, flag: str, example: str) -> list[tuple[str, str]]:

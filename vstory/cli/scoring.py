@@ -1,9 +1,9 @@
 """What `vstory evaluate` does once its arguments are read."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -77,15 +77,15 @@ def systems(
     given = [System(str(path), None, evaluation.read_predictions(path, records)) for path in predictions]
 
     def told() -> Iterator[System]:
+        jobs_of_side = cache(lambda side: evaluation.jobs_for(records, side, setup.cache))
         for checkpoint, group in groupby(runs, key=lambda run: run[0]):
-            jobs = evaluation.jobs_for(records, checkpoint.config.backbone.side, setup.cache)
+            jobs = jobs_of_side(checkpoint.config.backbone.side)
             teller = setup.load(checkpoint)
             for _, options in group:
                 stories = evaluation.tell_all(teller, jobs, options, Bars())
                 if output:
                     with replacing(output) as draft:
-                        lines = (json.dumps(story.to_dict(output.parent)) + "\n" for story in stories)
-                        draft.write_text("".join(lines), encoding="utf-8")
+                        draft.write_text("".join(story.to_line(output.parent) for story in stories), encoding="utf-8")
                 yield System(checkpoint.name, options.steps, stories)
 
     return chain(told(), given)

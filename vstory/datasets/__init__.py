@@ -70,5 +70,6 @@ def _read(path: Path, split: Split) -> list[Entry]:
 
 
 def _refuse_mixed_splits(folder: Path, files: Sequence[Path]) -> None:
-    if {"train", "test"} <= {file.stem for file in files} or {"train", "val"} <= {file.stem for file in files}:
+    names = {file.name.partition(".")[0] for file in files}
+    if {"train", "test"} <= names or {"train", "val"} <= names:
         raise VstoryError(f"{folder} holds more than one split: name the file that you mean.")

@@ -1,6 +1,9 @@
 """What every reader yields, and the helpers that they share."""
 
+import gzip
 import logging
+import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,17 +33,22 @@ class Record:
     def pictures(self) -> list[Picture]:
         return [panel.picture for panel in self.story.panels if panel.picture]
 
+    @property
+    def is_told_from_tags(self) -> bool:
+        return all(panel.seen and not (panel.picture or panel.scene) for panel in self.story.panels)
+
 
 Entry = Record | str  # a string says what is wrong with a record
 
 
 def entry(story: Story, where: str) -> Entry:
+    record = Record(story, where)
     for number, panel in enumerate(story.panels, start=1):
         if not split_sentences(panel.text):
             return f"{where}: panel {number} has no text."
-        if not (panel.picture or panel.scene):
+        if not (panel.picture or panel.scene or record.is_told_from_tags):
             return f"{where}: panel {number} has neither an image nor a scene."
-    return Record(story, where) if story.panels else f"{where}: the story has no panels."
+    return record if story.panels else f"{where}: the story has no panels."
 
 
 def pictured(name: object, panels: Iterable[tuple[Picture, str]], where: str) -> Entry:
@@ -77,16 +85,24 @@ def begins_with_key(path: Path, key: str) -> bool:
 
 
 def text_lines(path: Path) -> list[str]:
+    packed = path.suffix.lower() == ".gz"
+    too_large = VstoryError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB: split it.")
     if path.stat().st_size > MAX_BYTES:
-        raise VstoryError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB: split it.")
+        raise too_large
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with gzip.open(path) if packed else path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1 if packed else -1)
+        if len(content) > MAX_BYTES:
+            raise too_large
+        text = content.decode("utf-8-sig")
+    except (EOFError, zlib.error) as error:
+        raise VstoryError(f"{path} is damaged ({error}): copy it again.") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise VstoryError(f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from error
     if "\0" in text:
         raise VstoryError(f"{path} is not UTF-8 text: save it as UTF-8.")
-    return text.split("\n")
+    return re.split(r"\r\n?|\n", text)
 
 
 def report(faults: list[str], *, skip: bool) -> None:

@@ -1,4 +1,4 @@
-"""vstory's own format: one story in a .json file, or one a line in a .jsonl file."""
+"""vstory's own format: one story in a .json file, or one a line in a .jsonl file, which may be gzipped."""
 
 import json
 from collections.abc import Iterator
@@ -8,9 +8,11 @@ from vstory.datasets.records import Entry, Split, entry, text_lines
 from vstory.errors import VstoryError
 from vstory.story import Story
 
+_LINES = (".jsonl", ".jsonl.gz")
+
 
 def recognises(path: Path) -> bool:
-    return path.suffix.lower() in (".json", ".jsonl") and path.is_file()
+    return path.name.lower().endswith((".json", *_LINES)) and path.is_file()
 
 
 def read(path: Path, split: Split) -> Iterator[Entry]:
@@ -20,7 +22,7 @@ def read(path: Path, split: Split) -> Iterator[Entry]:
 
 def stories_in(path: Path) -> Iterator[tuple[Story | str, str]]:
     """Each story, or what is wrong with it, and where it is."""
-    if path.suffix.lower() != ".jsonl":
+    if not path.name.lower().endswith(_LINES):
         yield Story.read(path), str(path)
         return
     for number, line in enumerate(text_lines(path), start=1):

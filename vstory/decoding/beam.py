@@ -34,7 +34,6 @@ class Decoder(Protocol):
 class Search:
     beams: int
     max_length: int
-    length_power: float = 1.0  # finished sentences are ranked by score / length ** length_power
 
     def sentence(self, decoder: Decoder, cost: Tensor, given: Sequence[Sequence[int]]) -> list[list[int]]:
         """Each story's best sentence that starts with its `given` tokens, where each word costs `cost` more."""
@@ -55,7 +54,7 @@ class Search:
             if ((tokens[..., -1] == END) | scores.isinf()).all():
                 break
             decoder.select((story * live + best // words).flatten())
-        ranks = scores / (tokens != END).sum(dim=-1) ** self.length_power
+        ranks = scores / (tokens != END).sum(dim=-1)
         winner = (ranks - _UNFINISHED * (tokens[..., -1] != END)).argmax(dim=1)
         return [[token for token in row if token != END] for row in tokens[story[:, 0], winner, 1:].tolist()]
 

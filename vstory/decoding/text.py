@@ -19,6 +19,8 @@ FREE_TO_REPEAT = frozenset(
     their them there they through to top toward under up very view was watercolor watercolour we were while who with
     """.split()  # noqa: SIM905
 )
+# No sentence ends on one of these.
+DANGLING = frozenset("'s , a an and as but its my or our such than the their very".split())  # noqa: SIM905
 
 _LETTERS = r"[\p{L}\p{M}]+"
 _WORD = regex.compile(rf"{_LETTERS}n't|'s\b|{_LETTERS}(?:-{_LETTERS}|'(?!s\b){_LETTERS})*|\d+|[.,!?]", regex.IGNORECASE)
@@ -79,10 +81,10 @@ def join_words(words: Iterable[str], opening: str = "") -> str:
         while said and said[0] in (*STOPS, ",", "'s"):
             said.pop(0)
         said[:1] = [word[0].upper() + word[1:] for word in said[:1]]
-    while said and said[-1] == ",":
+    stop = said.pop() if said and said[-1] in STOPS else "."
+    while said and said[-1] in DANGLING:
         said.pop()
-    if not said or said[-1] not in STOPS:
-        said.append(".")
+    said.append(stop)
     text = "".join(word if word in (*STOPS, ",", "'s") else f" {word}" for word in said)
     text = regex.sub(r",(?=[.!])", "", text)
     return opening + text if opening else text.lstrip()

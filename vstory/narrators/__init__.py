@@ -10,12 +10,16 @@ if TYPE_CHECKING:
 
 KINDS = {
     "diffuvst": "vstory.narrators.diffuvst.absorbing:AbsorbingDiffuVST",
+    "diffuvst-student": "vstory.narrators.diffuvst.student:Student",
     "diffuvst-paper": "vstory.narrators.diffuvst.gaussian:GaussianDiffuVST",
     "glacnet": "vstory.narrators.glacnet:GlacNet",
     "gru": "vstory.narrators.gru:Gru",
     "tapm": "vstory.narrators.tapm:Tapm",
+    "teacher": "vstory.narrators.teacher:Teacher",
     "vlm": "vstory.narrators.vlm:Vlm",
 }
+TEACHER, STUDENT = DISTILLED = ("teacher", "diffuvst-student")  # these start from another narrator's adapter
+TAGGING = ("diffuvst", *DISTILLED)
 
 
 def narrator_class(kind: str) -> type[Narrator]:

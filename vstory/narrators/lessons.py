@@ -8,8 +8,14 @@ import torch
 from torch import Tensor
 
 from vstory.decoding.vocabulary import PAD, Vocabulary
+from vstory.story import Panel
 
 _SMALL_MATERIAL = 2000  # panels
+
+
+def things_in(panel: Panel) -> list[str]:
+    """A labelled picture's things. What a narrator merely guessed, with --explain, is not a label."""
+    return list(panel.seen) if panel.picture and set(panel.seen.values()) == {1} else []
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,12 @@ class Material:
     scenes: Sequence[str]  # one for each text; empty where there is none
     feature_width: int
     encode: Callable[[Sequence[str]], Tensor]  # the backbone's raw text features
+    things: Sequence[Sequence[str]] = ()  # for each text, all that its picture shows; empty where that is not known
+
+    @classmethod
+    def of(cls, panels: Sequence[Panel], feature_width: int, encode: Callable[[Sequence[str]], Tensor]) -> "Material":
+        texts, scenes = [panel.text for panel in panels], [panel.scene or "" for panel in panels]
+        return cls(texts, scenes, feature_width, encode, [things_in(panel) for panel in panels])
 
     def least_uses(self, usual: int) -> int:
         """In a small set a rare word is no slip of the pen, and every word is kept."""
@@ -36,6 +48,8 @@ class Batch:
     scenes: list[str]
     progress: float  # through the stage, from 0 to 1
     text_features: Tensor | None = None
+    seen: Sequence[dict[str, float]] = ({},)  # each panel's tags, where they stand in for a picture
+    things: Sequence[Sequence[str]] = ()
 
     def tokens(self, vocabulary: Vocabulary, slots: int) -> Tensor:
         """[windows, panels, slots]. Of a passage of several sentences, each batch draws one."""
@@ -74,3 +88,4 @@ class Stage:
     picture_share: float = 0.0  # stories with pictures are repeated until they make up this much
     noise: Noise = field(default_factory=Noise)
     needs_text_features: bool = False
+    tagged: bool = False  # it learns from the stories that have only tags, and not from the others

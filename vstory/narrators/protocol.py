@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from vstory.story import Picture
 
 CHOICES = 5  # likeliest words that a seeded story draws from
+_EXACT = ("centre", "adapter.evidence", "adapter.prior")
 
 Size = Annotated[int, msgspec.Meta(ge=1, le=8192)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=64)]
@@ -45,6 +46,8 @@ class Window:
     start: int = 0  # the first panel's place in the story
     closes: bool = True
     seed: int | None = None
+    earlier: Sequence[str] = ()  # the story's latest sentences before this window, which are not to be said again
+    is_centred: bool = False  # its features come from a corpus, and not straight from the backbone
 
     def generator(self) -> torch.Generator:
         """On the CPU, so that a seed means the same on every device and in every batch."""
@@ -76,7 +79,7 @@ class Narrator(nn.Module):
 
     def centred(self, windows: Sequence[Window]) -> Tensor:
         features = torch.stack([window.features for window in windows]).to(self.centre.device)
-        return centred(features, self.centre)
+        return features if windows[0].is_centred else centred(features, self.centre)
 
     def stored(self) -> dict[str, Tensor]:
         """The tensors that a checkpoint holds."""
@@ -86,16 +89,29 @@ class Narrator(nn.Module):
         """Called once the weights are loaded, before they take their precision."""
 
     def settle(self, device: torch.device, dtype: torch.dtype) -> None:
-        """Move to where it will write. Features are centred in float32, whatever the rest takes."""
-        centre = self.centre
+        """Move to where it will write. Features are centred and tagged in float32, whatever the rest takes."""
+        exact = {name: tensor for name, tensor in self.state_dict().items() if name.startswith(_EXACT)}
         self.to(device, dtype)
-        self.centre = centre.to(device)
+        self.load_state_dict({name: tensor.to(device) for name, tensor in exact.items()}, strict=False, assign=True)
 
     @classmethod
     def create(cls, settings: Any, material: Material) -> Self:
         """An untrained narrator for this material."""
         vocabulary = Vocabulary.learn(material.texts, material.least_uses(settings.least_uses))
         return cls(settings, vocabulary, material.feature_width)
+
+    @classmethod
+    def following(cls, parent: Narrator, settings: Any, material: Material) -> Self:
+        """A teacher or student that sees with the adapter of `parent`."""
+        raise NotImplementedError
+
+    def take(self, parent: Narrator, *prefixes: str) -> None:
+        """Copy the parent's tensors whose names begin so, as many of their rows as fit."""
+        own = self.state_dict()
+        for name, theirs in parent.state_dict().items():
+            if name.startswith(prefixes) and name in own:
+                rows = min(len(own[name]), len(theirs))
+                own[name][:rows] = theirs[:rows]
 
     def stages(self, material: Material) -> list[Stage]:
         """The recipe that trains it from the start."""

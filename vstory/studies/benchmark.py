@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import multiprocessing
 import sys
 import time
@@ -24,8 +23,6 @@ from vstory.progress import Progress
 
 if TYPE_CHECKING:
     from vstory.storyteller import Storyteller
-
-log = logging.getLogger(__name__)
 
 STAGES = ("decode", "encode", "write", "total")
 

@@ -25,6 +25,8 @@ from vstory.progress import Progress
 from vstory.story import Picture, Story
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from vstory.backbone.encoder import Encoder
     from vstory.storyteller import Storyteller
 
@@ -108,6 +110,7 @@ class Scorer:
     eyes: Encoder | None = None  # for retrieval
 
     def __post_init__(self) -> None:
+        self._pictures: tuple[Tensor, list[int]] | None = None
         texts = defaultdict(list)
         for panel in (panel for record in self.sources for panel in record.story.panels):
             if panel.picture:
@@ -137,10 +140,13 @@ class Scorer:
         return scores | {f"distinct-{n}": Score(100 * variety.distinct(sentences, n)) for n in (1, 2, 3)}
 
     def _retrieval(self, eyes: Encoder, stories: Sequence[Story]) -> overlap.Statistic:
-        jobs = jobs_for(self.records, eyes.backbone.side, eyes.cache)
-        places = [place for job in jobs for place in job.places]
+        if self._pictures is None:
+            jobs = jobs_for(self.records, eyes.backbone.side, eyes.cache)
+            places = [place for job in jobs for place in job.places]
+            self._pictures = eyes.pictures(jobs[0].pictures, places), places
+        pictures, places = self._pictures
         sentences = eyes.texts([panel.text.lower() for story in stories for panel in story.panels])
-        return retrieval(eyes.pictures(jobs[0].pictures, places).numpy(), sentences.numpy(), places)
+        return retrieval(pictures.numpy(), sentences.numpy(), places)
 
 
 def _identity(picture: Picture) -> Picture:

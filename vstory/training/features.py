@@ -1,7 +1,6 @@
 """From stories to a corpus: every picture and scene through the frozen backbone, once."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from pathlib import Path
 
 import torch
@@ -12,11 +11,12 @@ from vstory.backbone.encoder import Encoder
 from vstory.backbone.pixels import CheckedPictures
 from vstory.datasets import Dataset
 from vstory.files import SAMPLE
+from vstory.narrators.lessons import things_in
 from vstory.narrators.protocol import centred
 from vstory.pictures import find_pictures, story_folders
 from vstory.progress import Progress
 from vstory.story import Story
-from vstory.training.corpus import Corpus
+from vstory.training.corpus import Corpus, rows_of
 
 _OTHER_PICTURES_SHARE = 0.35
 _FEW = 32  # pictures or texts, whose mean would be their content and not their medium
@@ -57,12 +57,14 @@ class Features:
             scene_features[list(described)] = self._centred_texts(list(described.values()), "scenes")
         texts = [panel.text for panel in panels]
         return Corpus(
-            [range(*ends) for ends in pairwise(accumulate((len(story.panels) for story in stories), initial=0))],
+            rows_of(len(story.panels) for story in stories),
             texts,
             [panel.scene or "" for panel in panels],
             picture_features,
             scene_features,
             self._centred_texts(texts, "sentences") if sentences else None,
+            {row: panel.seen for row, panel in enumerate(panels) if not (panel.picture or panel.scene)},
+            {row: things for row, panel in enumerate(panels) if (things := things_in(panel))},
         )
 
     def _centred_texts(self, texts: list[str], what: str) -> Tensor:

@@ -119,6 +119,7 @@ class Trainer:
         for group in optimizer.param_groups:
             group["lr"] = rate * group["share"]
         # On a CPU the fused kernel's backward pass is several times slower than plain products, at these lengths.
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(self.accelerator.device.type == "cpu")  # no upcast
         with sdpa_kernel(SDPBackend.MATH) if self.accelerator.device.type == "cpu" else nullcontext():
             loss = objective(batch)
         self.accelerator.backward(loss)
@@ -146,7 +147,8 @@ class Trainer:
     @torch.no_grad()
     def _validate(self, stage: Stage) -> float:
         """On the same windows and the same noise every time, so that checks can be compared."""
-        batches = Batches(self.validation, stage, self.narrator.window_panels, training=False)
+        corpus = self.validation if self.validation.stories_for(stage) else self.training
+        batches = Batches(corpus, stage, self.narrator.window_panels, training=False)
         plan = batches.plan("")[: max(1, _VALIDATION_PANELS // stage.batch_panels)]
         self._seed()
         self.narrator.eval()

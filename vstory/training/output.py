@@ -18,6 +18,8 @@ HISTORY = "history.json"
 class Output:
     def __init__(self, folder: Path, *, resume: bool, force: bool, source: Path | None) -> None:
         self.folder, self.source = folder, source
+        if resume and force:
+            raise VstoryError("--resume goes on with a run and --force starts it again: choose one.")
         if folder.exists() and not folder.is_dir():
             raise VstoryError(f"{folder} is a file: give --out a folder.")
         if source and folder.resolve() == source.resolve():

@@ -12,7 +12,7 @@ class Request:
     out: Path
     validation: Sequence[Path] = ()
     kind: str = "diffuvst"
-    start: str | None = None  # a checkpoint to fine-tune
+    start: str | None = None  # a checkpoint to fine-tune, or for a teacher or student to follow
     backbone: str = "siglip"
     size: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The default DiffuVST: each word is either known or masked, and the adapter's tags stand beside the picture."""
+"""DiffuVST with absorbing noise: a word is known or masked, and the adapter's tags stand beside the picture."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,37 +14,45 @@ from vstory.errors import VstoryError
 from vstory.narrators.diffuvst.adapter import TAGS, Adapter
 from vstory.narrators.diffuvst.graphs import Replayed
 from vstory.narrators.diffuvst.masking import mask_for_training
-from vstory.narrators.diffuvst.network import Denoiser, KeysAndValues, Shape
+from vstory.narrators.diffuvst.network import Denoiser, Shape
 from vstory.narrators.diffuvst.sampler import DiffuVST, Draft
-from vstory.narrators.diffuvst.unmasking import Unmasking
-from vstory.narrators.lessons import Batch, Material, Noise, Stage
+from vstory.narrators.diffuvst.sight import Sight
+from vstory.narrators.diffuvst.unmasking import Predictor, Unmasking
+from vstory.narrators.lessons import Batch, Material, Stage
 from vstory.narrators.protocol import Window, marked, roles_of
 from vstory.options import Options
-
-PICTURE_SLOTS = 1 + TAGS
 
 _SLOPES = (4, 4, 4, 2, 2, 2, 1, 1, 0.5, 0.25, 0, 0)  # how fast each head's attention fades between panels
 _CERTAIN = 5.0  # log-odds of a thing that the user says is there
 
 
 @dataclass(frozen=True)
-class Sight:
-    """All that the denoiser needs of the pictures; it is the same at every step."""
+class _Rereading:
+    """A predictor that reads every slot again at every step."""
 
-    evidence: Tensor  # [windows, panels, words]
-    roles: Tensor  # [windows, panels, 1, width]
-    bias: Tensor  # [1, heads, word tokens, picture and word tokens]
-    memory: Sequence[KeysAndValues]
+    narrator: "AbsorbingDiffuVST"
+    sight: Sight
+
+    def predict(self, tokens: Tensor, wanted: Tensor | None) -> Tensor:
+        return self.narrator.predict(tokens, self.sight, wanted)
+
+    def follow(self, parents: Tensor) -> None:
+        pass
 
 
 class AbsorbingDiffuVST(DiffuVST):
     settings_type = Shape
     defaults: ClassVar = {"steps": 16, "temperature": 0.6, "diversity": 0.5}
+    reads_pooled_feature: ClassVar = True
+    reach: ClassVar = 64  # masked slots, from a sentence's left, that compete when there is a step for every word
 
     def __init__(self, settings: Shape, vocabulary: Vocabulary, feature_width: int) -> None:
         super().__init__(settings, vocabulary, feature_width)
-        slots = PICTURE_SLOTS + settings.sentence_tokens
-        self.adapter = Adapter(feature_width, len(vocabulary), settings.width)
+        self.picture_slots = self.reads_pooled_feature + TAGS
+        slots = self.picture_slots + settings.sentence_tokens
+        self.adapter = Adapter(feature_width, len(vocabulary))
+        if self.reads_pooled_feature:
+            self.adapter.project = nn.Linear(feature_width, settings.width)
         self.denoiser = Denoiser(settings, len(vocabulary), slots, self.window_panels)
         self.slots = nn.Parameter(0.02 * torch.randn(slots, settings.width))
         self.roles = nn.Parameter(torch.zeros(4, settings.width))
@@ -55,10 +63,19 @@ class AbsorbingDiffuVST(DiffuVST):
         self._replayed = Replayed(self._hidden)
 
     def look(self, features: Tensor, evidence: Tensor, roles: Tensor) -> Sight:
-        odds, tags = self.adapter.tags(evidence)
-        dtype = self.slots.dtype
-        named = self.denoiser.words(tags) + ((odds + 2) / 2).to(dtype)[..., None] * self.confidence
-        tokens = torch.cat([self.adapter.project(features.to(dtype))[:, :, None], named], dim=2)
+        pooled = self.adapter.project(features.to(self.slots.dtype))[:, :, None]
+        return self.sight(torch.cat([pooled, self.named(*self.adapter.tags(evidence))], dim=2), evidence, roles)
+
+    def look_in_training(self, batch: Batch) -> Sight:
+        shown = batch.features
+        if self.training:  # so that the tags alone are enough
+            shown = shown * (torch.rand(len(shown), 1, 1, device=shown.device) > 0.08)
+        return self.look(shown, self.adapter(batch.features), batch.roles)
+
+    def named(self, odds: Tensor, tags: Tensor) -> Tensor:
+        return self.denoiser.words(tags) + ((odds + 2) / 2).to(self.slots.dtype)[..., None] * self.confidence
+
+    def sight(self, tokens: Tensor, evidence: Tensor, roles: Tensor) -> Sight:
         role_vectors = functional.embedding(roles, self.roles)[:, :, None]
         panels = torch.arange(roles.shape[1], device=roles.device)
         of_pictures = panels.repeat_interleave(tokens.shape[2])
@@ -71,21 +88,31 @@ class AbsorbingDiffuVST(DiffuVST):
         """Logits, [slots, words], for the `wanted` places in the flattened tokens, or for them all."""
         memory = [part for pair in sight.memory for part in pair]
         if wanted is None:
-            hidden = self._replayed(tokens, sight.roles, sight.bias, *memory)
-            evidence = sight.evidence.flatten(0, 1).repeat_interleave(tokens.shape[2], dim=0)
-        else:
-            hidden = self._hidden(tokens, sight.roles, sight.bias, *memory, wanted=wanted)
-            evidence = sight.evidence.flatten(0, 1)[wanted // tokens.shape[2]]
+            return self.logits(self._replayed(tokens, sight.roles, sight.bias, *memory), sight, None)
+        return self.logits(self._hidden(tokens, sight.roles, sight.bias, *memory, wanted=wanted), sight, wanted)
+
+    def predictor(self, sight: Sight, given: Tensor) -> Predictor:
+        return _Rereading(self, sight)
+
+    def embed(self, tokens: Tensor, roles: Tensor) -> Tensor:
+        first = self.picture_slots
+        return self.denoiser.place(self.denoiser.words(tokens) + self.slots[first:] + roles, first)
+
+    def logits(self, hidden: Tensor, sight: Sight, places: Tensor | None) -> Tensor:
+        places = torch.arange(len(hidden), device=hidden.device) if places is None else places
+        panels = places // self.settings.sentence_tokens
         logits = (
             self.head(hidden) if self.head else functional.linear(hidden, self.denoiser.words.weight, self.word_bias)
         )
-        return torch.addcmul(logits, self.gate(hidden), evidence).float()
+        pull = self.gate(hidden).float() * sight.evidence.flatten(0, 1)[panels]
+        if sight.tags is None:
+            return logits.float() + pull
+        return logits.float().scatter_add_(1, sight.tags.flatten(0, 1)[panels], pull)
 
     def _hidden(
         self, tokens: Tensor, roles: Tensor, bias: Tensor, *memory: Tensor, wanted: Tensor | None = None
     ) -> Tensor:
-        x = self.denoiser.place(self.denoiser.words(tokens) + self.slots[PICTURE_SLOTS:] + roles, PICTURE_SLOTS)
-        return self.denoiser(x, bias, list(zip(memory[::2], memory[1::2], strict=True)), wanted)
+        return self.denoiser(self.embed(tokens, roles), bias, list(zip(memory[::2], memory[1::2], strict=True)), wanted)
 
     def _fade(self, query_panels: Tensor, key_panels: Tensor) -> Tensor:
         spread = torch.linspace(0, len(_SLOPES) - 1, self.settings.heads).round().long()
@@ -98,24 +125,16 @@ class AbsorbingDiffuVST(DiffuVST):
         self.head = nn.Linear(self.settings.width, len(self.vocabulary))
         self.head.weight, self.head.bias = self.denoiser.words.weight, self.word_bias
 
-    def settle(self, device: torch.device, dtype: torch.dtype) -> None:
-        evidence, prior = self.adapter.evidence.data, self.adapter.prior.data
-        super().settle(device, dtype)
-        self.adapter.evidence.data, self.adapter.prior.data = evidence.to(device), prior.to(device)
-
     def draft(self, windows: Sequence[Window], given: Tensor, options: Options) -> Draft:
         roles = roles_of(windows)
-        sight = self.look(self.centred(windows), self._corrected_evidence(windows, options), roles.to(given.device))
-        return Unmasking(
-            lambda tokens, wanted: self.predict(tokens, sight, wanted), given, windows, self.vocabulary, options
-        )
+        evidence = self._corrected_evidence(windows, options)
+        sight = self.look(self.centred(windows), evidence, roles.to(given.device))
+        beams = options.beams or 1
+        predictor = self.predictor(sight.repeated(beams), given.repeat_interleave(beams, dim=0))
+        return Unmasking(predictor, given, windows, self.vocabulary, options, self.reach)
 
     def sees(self, window: Window, options: Options) -> list[dict[str, float]]:
-        odds, tags = self.adapter.tags(self._corrected_evidence([window], options)[0])
-        return [
-            {self.vocabulary.words[tag]: round(chance, 3) for tag, chance in zip(row, chances, strict=True)}
-            for row, chances in zip(tags.tolist(), odds.sigmoid().tolist(), strict=True)
-        ]
+        return self.adapter.named(self._corrected_evidence([window], options)[0], self.vocabulary)
 
     def _corrected_evidence(self, windows: Sequence[Window], options: Options) -> Tensor:
         # A window at a time, since rounding in a matrix product depends on its size.
@@ -145,10 +164,7 @@ class AbsorbingDiffuVST(DiffuVST):
     def loss(self, batch: Batch) -> Tensor:
         tokens = batch.tokens(self.vocabulary, self.settings.sentence_tokens)
         noisy, weights = mask_for_training(tokens)
-        shown = batch.features
-        if self.training:  # so that the tags alone are enough
-            shown = shown * (torch.rand(len(shown), 1, 1, device=shown.device) > 0.08)
-        sight = self.look(shown, self.adapter(batch.features), batch.roles)
+        sight = self.look_in_training(batch)
         wanted = weights.flatten().nonzero()[:, 0]
         errors = functional.cross_entropy(
             self.predict(noisy, sight, wanted), tokens.flatten()[wanted], reduction="none"
@@ -157,40 +173,31 @@ class AbsorbingDiffuVST(DiffuVST):
 
     @classmethod
     def create(cls, settings: Any, material: Material) -> Self:
-        from vstory.narrators.diffuvst import distilbert
-
         vocabulary = Vocabulary.learn([*material.texts, *material.scenes], material.least_uses(settings.least_uses))
         narrator = cls(settings, vocabulary, material.feature_width)
-        distilbert.initialise(narrator.denoiser, settings, vocabulary)
+        narrator.initialise_denoiser()
         narrator.adapter.initialise(vocabulary, material)
-        nn.init.zeros_(narrator.gate.weight)
-        nn.init.constant_(narrator.gate.bias, 0.5)
         return narrator
 
+    def initialise_denoiser(self) -> None:
+        from vstory.narrators.diffuvst import distilbert
+
+        distilbert.initialise(self.denoiser, self.settings, self.vocabulary)
+        nn.init.zeros_(self.gate.weight)
+        nn.init.constant_(self.gate.bias, 0.5)
+
     def stages(self, material: Material) -> list[Stage]:
-        tagging = Stage(
-            "adapter",
-            lambda batch: self.adapter.loss(batch, self.vocabulary, torch.tensor(self.vocabulary.penalised)),
-            [([self.adapter.evidence, self.adapter.prior], 1.0)],
-            learning_rate=3e-3,
-            epochs=42,
-            batch_panels=2048,
-            time_share=0.15,
-            keeps_best=False,
-            picture_share=0.15,
-            noise=Noise(2.0, 0.0, 1.0),
-        )
         pretrained = self.settings.width == Shape().width
         denoising = Stage(
             "denoiser",
             self.loss,
-            self._denoiser_parameters(embeddings=0.3),
+            self.denoiser_parameters(embeddings=0.3),
             learning_rate=3e-4 if pretrained else 1.5e-3,
             epochs=36,
             batch_panels=384 if pretrained else 128,
             weight_decay=0.05,
         )
-        return [tagging, denoising]
+        return [self.adapter.stage(self.vocabulary, material), denoising]
 
     def adapt(self, material: Material) -> list[Stage]:
         from vstory.narrators.diffuvst.new_words import learn_words
@@ -208,13 +215,13 @@ class AbsorbingDiffuVST(DiffuVST):
             time_share=0.15,
             keeps_best=False,
         )
-        groups = self._denoiser_parameters(embeddings=20.0)
+        groups = self.denoiser_parameters(embeddings=20.0)
         tuning = Stage(
             "denoiser", self.loss, groups, 4e-5, epochs=2, batch_panels=32, least_steps=120, keeps_best=False
         )
         return [recognising, tuning] if names else [tuning]
 
-    def _denoiser_parameters(self, embeddings: float) -> list[tuple[list[Tensor], float]]:
+    def denoiser_parameters(self, embeddings: float) -> list[tuple[list[Tensor], float]]:
         words = self.denoiser.words.weight
-        apart = {words, self.adapter.evidence, self.adapter.prior}
+        apart = {words, *self.adapter.tagging_parameters()}
         return [([weight for weight in self.parameters() if weight not in apart], 1.0), ([words], embeddings)]

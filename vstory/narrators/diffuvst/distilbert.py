@@ -11,7 +11,7 @@ from vstory.decoding.text import capitalised_words, lower_words
 from vstory.decoding.vocabulary import SPECIAL, Vocabulary
 from vstory.hub import Repository
 from vstory.narrators.diffuvst.network import Denoiser, Shape
-from vstory.pretrained import load_frozen, load_pretrained
+from vstory.pretrained import load_frozen, load_pretrained, word_embeddings
 
 DISTILBERT = Repository("distilbert/distilbert-base-uncased", "12040accade4e8a0f71eabdb258fecc2e7e948be")
 
@@ -64,17 +64,11 @@ def initialise(denoiser: Denoiser, shape: Shape, vocabulary: Vocabulary) -> None
 
 
 def _embed(vocabulary: Vocabulary, table: Tensor) -> Tensor:
-    """A word of several pieces starts as their mean, at the usual length."""
     tokenizer = _tokenizer()
     known = tokenizer.get_vocab()
-    usual = table.norm(dim=-1).median()
-    rows = []
-    for word in vocabulary.words:
-        word = word.upper() if word in SPECIAL else word
-        pieces = [known[word]] if word in known else tokenizer.encode(word, add_special_tokens=False)
-        mean = table[pieces or [tokenizer.unk_token_id]].mean(dim=0)
-        rows.append(mean if len(pieces) == 1 else usual * functional.normalize(mean, dim=0))
-    return torch.stack(rows)
+    words = (word.upper() if word in SPECIAL else word for word in vocabulary.words)
+    pieces = ([known[word]] if word in known else tokenizer.encode(word, add_special_tokens=False) for word in words)
+    return word_embeddings([ids or [tokenizer.unk_token_id] for ids in pieces], table)
 
 
 def _tokenizer() -> Any:

@@ -81,12 +81,23 @@ class Denoiser(nn.Module):
         return memory
 
     def forward(
-        self, x: Tensor, bias: Tensor | None, memory: Sequence[KeysAndValues] = (), wanted: Tensor | None = None
+        self,
+        x: Tensor,
+        bias: Tensor | None,
+        memory: Sequence[KeysAndValues] = (),
+        wanted: Tensor | None = None,
+        places: Tensor | None = None,
     ) -> Tensor:
-        """An output for each token of each window, [tokens, width], or for just the `wanted` ones."""
+        """An output for each token of each window, [tokens, width], or for just the `wanted` ones.
+
+        The tokens follow those in `memory`; or, given `places`, [windows, tokens], they are written into it there.
+        """
         for depth, block in enumerate(self._blocks):
             queries, keys, values = block.project(x)
-            if memory:
+            if places is not None:
+                index = places[:, None, :, None].expand_as(keys)
+                keys, values = memory[depth][0].scatter_(2, index, keys), memory[depth][1].scatter_(2, index, values)
+            elif memory:
                 keys, values = torch.cat([memory[depth][0], keys], dim=2), torch.cat([memory[depth][1], values], dim=2)
             attended = _attend(queries, keys, values, bias)
             if wanted is not None and depth == len(self.blocks) - 1:

@@ -1,107 +1,147 @@
 """Absorbing noise, as sampling takes it away: each step commits the surest few words of every sentence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from vstory.decoding.text import STOPS
+from vstory.decoding.text import DANGLING, STOPS
 from vstory.decoding.vocabulary import MASK, PAD, UNKNOWN, Vocabulary
+from vstory.narrators.diffuvst import echoes
 from vstory.narrators.protocol import CHOICES, Window, draw_luck, marked
 from vstory.options import Options
 
 _REPEAT_COST = 3.0  # for each use of a word in its own sentence
 _MOST_USES = 2  # in other sentences that count towards the hamming penalty
-_LONGEST_ECHO = 3  # words that two sentences may begin with before they must part
+_BROKEN_COST = 30.0  # for ending mid-phrase, or not at all
+_WORD_BONUS = 0.5  # or the shortest draft would win
+_LEAN = 1.0  # what a slot loses, in the contest to go next, for each mask to its left
+_LOST = -1e4  # the score of a draft that does not exist
+
+
+class Predictor(Protocol):
+    """The denoiser, for some drafts of each window."""
+
+    def predict(self, tokens: Tensor, wanted: Tensor | None) -> Tensor:
+        """From [drafts, panels, slots] to logits, for the `wanted` places among them, flattened, or for all."""
+
+    def follow(self, parents: Tensor) -> None:
+        """Each draft's sentences go on from those of these drafts, [drafts, panels]."""
 
 
 def picks_masked_slots(device: torch.device) -> bool:
-    """It saves a CPU most of the head's work, but would make a GPU wait for the host at every step."""
+    """It saves a CPU most of the work, but would make a GPU wait for the host at every step."""
     return device.type == "cpu"
 
 
 class Unmasking:
+    """Every sentence keeps `options.beams` rival drafts, and after each step the likeliest go on."""
+
     def __init__(
         self,
-        predict: Callable[[Tensor, Tensor | None], Tensor],
+        predictor: Predictor,
         given: Tensor,
         windows: Sequence[Window],
         vocabulary: Vocabulary,
         options: Options,
+        reach: int,
     ) -> None:
-        self.predict = predict
-        self.tokens = given
+        device, (_, panels, slots) = given.device, given.shape
+        self.predictor = predictor
+        self.beams = options.beams or 1
+        self.drafts = given.repeat_interleave(self.beams, dim=0)
+        self.scores = torch.full((len(windows), self.beams, panels), _LOST, device=device)
+        self.scores[:, 0] = 0
+        self.fixed = given * (given != MASK).all(dim=-1, keepdim=True)
+        self.earlier = _earlier_tokens(windows, vocabulary, slots).to(device)
+        self.reach = reach if (options.steps or 1) >= slots else slots
         self.diversity = options.diversity or 0.0
-        device = given.device
         self.masked_only = picks_masked_slots(device)
-        self.stops = torch.tensor(vocabulary.ids(STOPS), device=device)
-        self.penalised = torch.tensor(vocabulary.penalised, device=device)
+        self.is_stop = marked(vocabulary.ids(STOPS), vocabulary).to(device)
         self.ends = marked([PAD, *vocabulary.ids(STOPS)], vocabulary).to(device)
+        self.dangles = torch.tensor([word in DANGLING for word in vocabulary.words], device=device)
+        self.penalised = torch.tensor(vocabulary.penalised, device=device)
         self.forbidden = marked([MASK, UNKNOWN, *vocabulary.forms(options.avoid)], vocabulary).to(device)
-        self.luck = draw_luck(windows, (options.steps or 1, *given.shape[1:]), options).to(device)
+        self.luck = draw_luck(windows, (options.steps or 1, self.beams, panels, slots), options).to(device)
+
+    @property
+    def tokens(self) -> Tensor:
+        return self.drafts[:: self.beams]
 
     def step(self, left: int) -> bool:
-        masked = self.tokens == MASK
+        masked = self.drafts == MASK
+        masked &= masked.cumsum(dim=-1) <= self.reach
         wanted = masked.flatten().nonzero()[:, 0] if self.masked_only else None
         if wanted is not None and not len(wanted):
             return True
         places = torch.arange(masked.numel(), device=masked.device) if wanted is None else wanted
-        log_odds = self._log_probabilities(self.predict(self.tokens, wanted), places)
+        log_odds = self.predictor.predict(self.drafts, wanted).log_softmax(dim=-1)
 
         def spread(values: Tensor) -> Tensor:
-            return values.new_zeros(masked.numel()).index_copy_(0, places, values).view_as(masked)
+            everywhere = values.new_zeros(masked.numel(), *values.shape[1:])
+            return everywhere.index_copy_(0, places, values).unflatten(0, masked.shape)
 
         words_to_come = (spread(1 - log_odds[:, PAD].exp()) * masked).sum(dim=-1, keepdim=True)
-        if left > 1:
-            log_odds[:, PAD] = -torch.inf
-        likeliest = torch.where(masked, spread(log_odds.argmax(dim=-1)), self.tokens)
-        log_odds.scatter_(1, self._echoes(likeliest).flatten()[places, None], -torch.inf)
-        sureness, proposals = map(spread, self._propose(log_odds, self.luck[:, left - 1].flatten(0, 2)[places]))
-        commit = masked
-        if left > 1:
-            masked_before = masked.cumsum(dim=-1) - masked.long()
-            # A stop goes last, because it ends the sentence for good.
-            scores = sureness - masked_before * (1 + 100 * self._is_stop(proposals))
-            ranks = (
-                scores.masked_fill(~masked, -torch.inf).argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
-            )
-            commit = masked & (ranks < (words_to_come / left - 0.25).ceil().clamp(min=1))
-        tokens = torch.where(commit, proposals, self.tokens)
-        stopped = self._is_stop(tokens).long()
-        self.tokens = tokens.masked_fill(stopped.cumsum(dim=-1) > stopped, PAD)
+        best, words = self._penalised(log_odds, places, may_pad=left == 1).topk(CHOICES)
+        best, order = (best + self.luck[:, left - 1].flatten(0, 3)[places]).sort(descending=True, stable=True)
+        best, words = spread(best), spread(words.gather(-1, order))
+
+        masked_before = masked.cumsum(dim=-1) - masked.long()
+        # A stop goes last, because it ends the sentence for good.
+        sureness = best[..., 0] - masked_before * (_LEAN + 100 * self.is_stop[words[..., 0]])
+        ranks = sureness.masked_fill(~masked, -torch.inf).argsort(descending=True, stable=True).argsort()
+        one_a_step = self.reach < masked.shape[-1]
+        count = (
+            1 if one_a_step else masked.shape[-1] if left == 1 else (words_to_come / left - 0.25).ceil().clamp(min=1)
+        )
+        self._commit(masked & (ranks < count), masked & (ranks == 0), best, words)
         return False
 
-    def _log_probabilities(self, logits: Tensor, places: Tensor) -> Tensor:
-        """Those of the words that each place may take, less the penalties for repeating one."""
-        tokens = self.tokens
+    def _commit(self, commit: Tensor, surest: Tensor, best: Tensor, words: Tensor) -> None:
+        """Drafts branch on the words of their `surest` slot; the others that they `commit` take their likeliest."""
+        branches = surest[..., None]
+        tokens = torch.where(commit[..., None], torch.where(branches, words, words[..., :1]), self.drafts[..., None])
+        stopped = self.is_stop[tokens].long()
+        tokens = tokens.masked_fill(stopped.cumsum(dim=-2) > stopped, PAD)
+        counted = commit[..., None] & (tokens != PAD)
+        gains = torch.where(counted, torch.where(branches, best, best[..., :1]) + _WORD_BONUS, 0).sum(dim=-2)
+        gains[..., 1:].masked_fill_(~surest.any(dim=-1, keepdim=True), _LOST)  # a finished draft goes on once
+
+        # From [windows * beams, panels, ..., CHOICES] to [windows, panels, beams * CHOICES, ...].
+        scores = (self.scores[..., None] + gains.unflatten(0, (-1, self.beams))).transpose(1, 2).flatten(2)
+        candidates = tokens.unflatten(0, (-1, self.beams)).permute(0, 2, 1, 4, 3).flatten(2, 3)
+        chosen = echoes.choose(candidates, scores, self.earlier, self.fixed, self.beams)
+        self.scores = scores.gather(2, chosen).transpose(1, 2)
+        self.drafts = candidates.take_along_dim(chosen[..., None], dim=2).transpose(1, 2).flatten(0, 1)
+        if self.beams > 1:
+            first = self.beams * torch.arange(len(chosen), device=chosen.device)[:, None, None]
+            self.predictor.follow((first + chosen // CHOICES).transpose(1, 2).flatten(0, 1))
+
+    def _penalised(self, log_odds: Tensor, places: Tensor, *, may_pad: bool) -> Tensor:
+        """Less the costs of repeating a word, and of ending a sentence in the wrong place."""
+        tokens = self.drafts
         slots = tokens.shape[-1]
-        uses = logits.new_zeros(*tokens.shape[:2], logits.shape[-1])
+        uses = log_odds.new_zeros(*tokens.shape[:2], log_odds.shape[-1])
         uses.scatter_add_(-1, tokens, self.penalised[tokens].float())
         elsewhere = (uses.sum(dim=1, keepdim=True) - uses).clamp_(max=_MOST_USES)
-        cost = (_REPEAT_COST * uses + self.diversity * elsewhere).masked_fill_(self.forbidden, torch.inf)
+        cost = (_REPEAT_COST * uses + self.diversity * elsewhere).masked_fill_(self.forbidden, -_LOST)
+        if not may_pad:
+            cost[..., PAD] = -_LOST
         known = (tokens != MASK) & (tokens != PAD)
         cannot_end = known.flip(-1).cumsum(dim=-1).flip(-1) > 0
-        cannot_end[..., 0] = True  # no sentence is empty
-        logits = logits - cost.flatten(0, 1)[places // slots]
-        return logits.masked_fill_(cannot_end.flatten()[places, None] & self.ends, -torch.inf).log_softmax(dim=-1)
+        cannot_end |= functional.pad(self.dangles[tokens[..., :-1]], (1, 0), value=True)
+        must_end = places % slots == slots - 1
+        broken = torch.where(self.ends, cannot_end.flatten()[places, None], must_end[:, None])
+        return (log_odds - cost.flatten(0, 1)[places // slots]).sub_(broken.float(), alpha=_BROKEN_COST)
 
-    def _echoes(self, likeliest: Tensor) -> Tensor:
-        """For each slot, the word that would go on copying an earlier sentence; elsewhere the mask.
 
-        Like pictures commit the same words in the same step, where the hamming penalty cannot see them yet.
-        """
-        tokens = self.tokens
-        masked = tokens == MASK
-        copies = ((tokens[:, :, None] == tokens[:, None]) | masked[:, :, None]).all(dim=-1).tril(-1)
-        copies &= (~masked).sum(dim=-1, keepdim=True) >= _LONGEST_ECHO
-        words = likeliest.gather(1, copies.long().argmax(dim=-1, keepdim=True).expand_as(tokens))
-        return words.masked_fill(~(copies.any(dim=-1, keepdim=True) & self.penalised[words]), MASK)
-
-    def _propose(self, log_odds: Tensor, luck: Tensor) -> tuple[Tensor, Tensor]:
-        """A word for each place, and its log-probability."""
-        best, words = log_odds.topk(CHOICES)
-        choice = (best + luck).argmax(dim=-1, keepdim=True)
-        return best.gather(-1, choice)[:, 0], words.gather(-1, choice)[:, 0]
-
-    def _is_stop(self, tokens: Tensor) -> Tensor:
-        return (tokens[..., None] == self.stops).any(dim=-1)
+def _earlier_tokens(windows: Sequence[Window], vocabulary: Vocabulary, slots: int) -> Tensor:
+    """[windows, sentences, slots], with pads before those of a window that has fewer."""
+    tokens = torch.full((len(windows), max(len(window.earlier) for window in windows), slots), PAD)
+    for rows, window in zip(tokens, windows, strict=True):
+        for row, text in enumerate(window.earlier, start=len(rows) - len(window.earlier)):
+            ids = vocabulary.sentences(text, slots)[0]
+            rows[row, : len(ids)] = torch.tensor(ids)
+    return tokens
