@@ -34,7 +34,7 @@ def test_an_edited_story_file_keeps_the_users_words_and_fills_the_blanks(panels,
 def test_a_later_sentence_steers_earlier_ones(teller):
     def before(pronoun):
         kept = {3: f"{pronoun} jumped over the stream.", 4: f"{pronoun} ate an apple.", 5: f"{pronoun} fell asleep."}
-        return teller.narrate(keep=kept).panels[1].text.lower().split()
+        return teller.narrate(keep=kept | {2: "Soon ..."}).panels[1].text.lower().split()
 
     assert "she" in before("She") and "he" in before("He")
 

@@ -20,11 +20,11 @@ from vstory.hardware import Hardware
 from vstory.options import Options
 
 IN_FLOAT32 = [
-    "A fox sat in the forest, waiting for butterflies.",
-    "He leaped after butterflies, but they were away.",
-    "He leaped into the pond to find them.",
-    "Then he found a tree and had an apple.",
-    "That night he slept soundly under the moon.",
+    "In a forest lived a fox who longed for a treat.",
+    "One day he saw a butterfly flying by.",
+    "What fun it was to leap into the pond!",
+    "To his delight, there was a lovely apple!",
+    "That night the fox fell asleep under the moon.",
 ]
 
 

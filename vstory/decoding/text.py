@@ -81,10 +81,10 @@ def join_words(words: Iterable[str], opening: str = "") -> str:
         while said and said[0] in (*STOPS, ",", "'s"):
             said.pop(0)
         said[:1] = [word[0].upper() + word[1:] for word in said[:1]]
-    stop = said.pop() if said and said[-1] in STOPS else "."
-    while said and said[-1] in DANGLING:
+    while said and said[-1] == ",":
         said.pop()
-    said.append(stop)
+    if not said or said[-1] not in STOPS:
+        said.append(".")
     text = "".join(word if word in (*STOPS, ",", "'s") else f" {word}" for word in said)
     text = regex.sub(r",(?=[.!])", "", text)
     return opening + text if opening else text.lstrip()

@@ -75,6 +75,13 @@ class Vocabulary:
         return [number for number, word in enumerate(self.words) if _is_form_of(word.strip().lower(), words)]
 
     @cached_property
+    def singulars(self) -> list[int]:
+        """For each word, its singular where it is the plural of a known one, and otherwise itself."""
+        content = (word for word, kept in zip(self.words, self.penalised, strict=True) if kept)
+        of_plural = {plural: self.index[word] for word in content for plural in _forms(word)[1:]}
+        return [of_plural.get(word, number) for number, word in enumerate(self.words)]
+
+    @cached_property
     def names(self) -> frozenset[int]:
         spelt = (self.spellings.get(word, word) for word in self.words)
         return frozenset(number for number, word in enumerate(spelt) if regex.fullmatch(r"\p{Lu}[^'].*", word))

@@ -13,7 +13,7 @@ from vstory.decoding.vocabulary import MASK, PAD
 _SAME_OPENING = 2.0
 _SAME_PHRASE = 1.0  # for each run of three words
 _SAME_SENTENCE = 50.0
-_RECENT = 8  # sentences whose openings and phrases count
+_RECENT = 4  # sentences whose openings and phrases count; with more, a long story runs out of natural ones
 
 
 def choose(candidates: Tensor, scores: Tensor, earlier: Tensor, fixed: Tensor, keep: int) -> Tensor:

@@ -57,7 +57,10 @@ class Remembering:
     def follow(self, parents: Tensor) -> None:
         index = parents.repeat_interleave(self.steps.shape[1] // parents.shape[1], dim=1)
         self.steps, self.known, self.read = (state.gather(0, index) for state in (self.steps, self.known, self.read))
-        panels = torch.arange(parents.shape[1])
+        if not self.memory:
+            return
+        moved = (index != torch.arange(len(index))[:, None]) & self.read
+        drafts, slots = moved.nonzero().T
+        sources, places = index[drafts, slots], slots + self.sight.picture_tokens
         for part in (part for pair in self.memory for part in pair):
-            by_panel = part[:, :, -index.shape[1] :].unflatten(2, (len(panels), -1)).transpose(1, 2)
-            by_panel.copy_(by_panel[parents, panels])
+            part[drafts, :, places] = part[sources, :, places]

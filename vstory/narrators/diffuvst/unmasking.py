@@ -13,7 +13,7 @@ from vstory.narrators.diffuvst import echoes
 from vstory.narrators.protocol import CHOICES, Window, draw_luck, marked
 from vstory.options import Options
 
-_REPEAT_COST = 3.0  # for each use of a word in its own sentence
+_REPEAT_COST = 3.0  # for each use of a word, singular or plural, in its own sentence
 _MOST_USES = 2  # in other sentences that count towards the hamming penalty
 _BROKEN_COST = 30.0  # for ending mid-phrase, or not at all
 _WORD_BONUS = 0.5  # or the shortest draft would win
@@ -63,6 +63,7 @@ class Unmasking:
         self.ends = marked([PAD, *vocabulary.ids(STOPS)], vocabulary).to(device)
         self.dangles = torch.tensor([word in DANGLING for word in vocabulary.words], device=device)
         self.penalised = torch.tensor(vocabulary.penalised, device=device)
+        self.singulars = torch.tensor(vocabulary.singulars, device=device)
         self.forbidden = marked([MASK, UNKNOWN, *vocabulary.forms(options.avoid)], vocabulary).to(device)
         self.luck = draw_luck(windows, (options.steps or 1, self.beams, panels, slots), options).to(device)
 
@@ -116,15 +117,25 @@ class Unmasking:
         self.scores = scores.gather(2, chosen).transpose(1, 2)
         self.drafts = candidates.take_along_dim(chosen[..., None], dim=2).transpose(1, 2).flatten(0, 1)
         if self.beams > 1:
+            self._give_up_hopeless()
             first = self.beams * torch.arange(len(chosen), device=chosen.device)[:, None, None]
             self.predictor.follow((first + chosen // CHOICES).transpose(1, 2).flatten(0, 1))
+
+    def _give_up_hopeless(self) -> None:
+        """A draft that trails a finished leader takes no more steps."""
+        drafts = self.drafts.unflatten(0, (-1, self.beams))
+        finished = (drafts != MASK).all(dim=-1)
+        hopeless = finished[:, :1] & ~finished & (self.scores < self.scores[:, :1] - _WORD_BONUS)
+        self.scores = self.scores.masked_fill(hopeless, _LOST)
+        self.drafts = drafts.masked_fill(hopeless[..., None], PAD).flatten(0, 1)
 
     def _penalised(self, log_odds: Tensor, places: Tensor, *, may_pad: bool) -> Tensor:
         """Less the costs of repeating a word, and of ending a sentence in the wrong place."""
         tokens = self.drafts
         slots = tokens.shape[-1]
         uses = log_odds.new_zeros(*tokens.shape[:2], log_odds.shape[-1])
-        uses.scatter_add_(-1, tokens, self.penalised[tokens].float())
+        # A picture's tags often hold both, which would give "a cat and some cats".
+        uses = uses.scatter_add_(-1, self.singulars[tokens], self.penalised[tokens].float())[..., self.singulars]
         elsewhere = (uses.sum(dim=1, keepdim=True) - uses).clamp_(max=_MOST_USES)
         cost = (_REPEAT_COST * uses + self.diversity * elsewhere).masked_fill_(self.forbidden, -_LOST)
         if not may_pad:
