@@ -151,7 +151,7 @@ def test_scripts_alone_teach_a_narrator_to_read_pictures(tmp_path, teller):
 
 def test_fine_tuning_learns_a_name_with_its_accent_and_keeps_the_rest(tmp_path, teller):
     texts = [text.replace("A fox", "Little Zoë").replace("She", "Zoë").replace("she", "Zoë") for text in SENTENCES]
-    folder = train(copy_sample(tmp_path / "fox", texts), "--from", "diffuvst", "--minutes", 1)
+    folder = train(copy_sample(tmp_path / "fox", texts), "--from", "diffuvst", "--epochs", 1, "--batch-panels", 16)
     tuned = vstory.load(folder)
     assert str(tuned.narrate()).count("Zoë") >= 2
     known = teller.narrator.vocabulary.words

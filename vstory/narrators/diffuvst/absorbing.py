@@ -44,7 +44,7 @@ class AbsorbingDiffuVST(DiffuVST):
     settings_type = Shape
     defaults: ClassVar = {"steps": 16, "temperature": 0.6, "diversity": 0.5}
     reads_pooled_feature: ClassVar = True
-    reach: ClassVar = 64  # masked slots, from a sentence's left, that compete when there is a step for every word
+    lookahead: ClassVar = 64  # masks that compete to go next, beyond the leftmost ones that are due
 
     def __init__(self, settings: Shape, vocabulary: Vocabulary, feature_width: int) -> None:
         super().__init__(settings, vocabulary, feature_width)
@@ -131,7 +131,7 @@ class AbsorbingDiffuVST(DiffuVST):
         sight = self.look(self.centred(windows), evidence, roles.to(given.device))
         beams = options.beams or 1
         predictor = self.predictor(sight.repeated(beams), given.repeat_interleave(beams, dim=0))
-        return Unmasking(predictor, given, windows, self.vocabulary, options, self.reach)
+        return Unmasking(predictor, given, windows, self.vocabulary, options, self.lookahead)
 
     def sees(self, window: Window, options: Options) -> list[dict[str, float]]:
         return self.adapter.named(self._corrected_evidence([window], options)[0], self.vocabulary)

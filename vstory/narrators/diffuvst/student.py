@@ -31,7 +31,7 @@ class StudentShape(Shape):
 class Student(AbsorbingDiffuVST):
     settings_type = StudentShape
     reads_pooled_feature = False
-    reach = 2
+    lookahead = 1
     defaults: ClassVar = AbsorbingDiffuVST.defaults | {"beams": 3}
 
     def look(self, features: Tensor, evidence: Tensor, roles: Tensor) -> Sight:

@@ -46,7 +46,7 @@ class Unmasking:
         windows: Sequence[Window],
         vocabulary: Vocabulary,
         options: Options,
-        reach: int,
+        lookahead: int,
     ) -> None:
         device, (_, panels, slots) = given.device, given.shape
         self.predictor = predictor
@@ -56,7 +56,7 @@ class Unmasking:
         self.scores[:, 0] = 0
         self.fixed = given * (given != MASK).all(dim=-1, keepdim=True)
         self.earlier = _earlier_tokens(windows, vocabulary, slots).to(device)
-        self.reach = reach if (options.steps or 1) >= slots else slots
+        self.lookahead = lookahead
         self.diversity = options.diversity or 0.0
         self.masked_only = picks_masked_slots(device)
         self.is_stop = marked(vocabulary.ids(STOPS), vocabulary).to(device)
@@ -73,7 +73,8 @@ class Unmasking:
 
     def step(self, left: int) -> bool:
         masked = self.drafts == MASK
-        masked &= masked.cumsum(dim=-1) <= self.reach
+        due = (masked.sum(dim=-1, keepdim=True) // left).clamp(min=1)
+        masked &= masked.cumsum(dim=-1) <= due + self.lookahead
         wanted = masked.flatten().nonzero()[:, 0] if self.masked_only else None
         if wanted is not None and not len(wanted):
             return True
@@ -93,10 +94,7 @@ class Unmasking:
         # A stop goes last, because it ends the sentence for good.
         sureness = best[..., 0] - masked_before * (_LEAN + 100 * self.is_stop[words[..., 0]])
         ranks = sureness.masked_fill(~masked, -torch.inf).argsort(descending=True, stable=True).argsort()
-        one_a_step = self.reach < masked.shape[-1]
-        count = (
-            1 if one_a_step else masked.shape[-1] if left == 1 else (words_to_come / left - 0.25).ceil().clamp(min=1)
-        )
+        count = due if left == 1 else due.minimum((words_to_come - 1).round().clamp(min=1))
         self._commit(masked & (ranks < count), masked & (ranks == 0), best, words)
         return False
 
